@@ -1,0 +1,113 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// taintID identifies a taint: a Node has one for each key and effect.
+type taintID string
+
+func idOf(taint v1.Taint) taintID {
+	return taintID(taint.Key + ":" + string(taint.Effect))
+}
+
+// wanted is what one read of AWS calls for. Of the Node it knows only the name.
+type wanted struct {
+	outcomes []Outcome
+	// labels and taints point to the outcomes that won.
+	labels   map[string]*Outcome
+	taints   map[taintID]*Outcome
+	identity error
+}
+
+func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
+	w := wanted{
+		outcomes: candidates(p, instance),
+		labels:   map[string]*Outcome{},
+		taints:   map[taintID]*Outcome{},
+		identity: CheckIdentity(p, nodeName, instance),
+	}
+	for i := range slices.Backward(w.outcomes) {
+		o := &w.outcomes[i]
+		if o.Verdict == "" {
+			judge(p, o)
+		}
+		switch {
+		case o.Verdict != Applied:
+		case o.Kind == KindTaint:
+			claim(w.taints, idOf(o.taint()), o)
+		case w.identity != nil:
+			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no labels")
+		default:
+			claim(w.labels, o.Key, o)
+		}
+	}
+	return w
+}
+
+// claim gives the key to o, unless a stronger source has it.
+func claim[K comparable](winners map[K]*Outcome, key K, o *Outcome) {
+	if winner, taken := winners[key]; taken {
+		o.refuse(Overridden, fmt.Sprintf("%q sets the same key and takes precedence", winner.Source))
+		return
+	}
+	winners[key] = o
+}
+
+// judge gives a candidate its verdict, by its final key and value.
+func judge(p *policy.Policy, o *Outcome) {
+	if p.SanitizeValues {
+		o.Value = sanitize(o.Value)
+	}
+	tier := policy.TierOf(o.Key, o.Value)
+	keyErr, valueErr := policy.CheckKey(o.Key), policy.CheckValue(o.Value)
+	switch {
+	case o.Kind == KindTaint && p.IsForeignTaint(o.Key):
+		o.refuse(ForeignTaint, "startup and lifecycle taints are never added or removed; register the Node with it")
+	case tier == policy.Protected:
+		o.refuse(Protected, protectedDetail)
+	case p.Denied.Match(o.Key):
+		o.refuse(Denied, "the key is denied; to set it, take it out of --"+policy.FlagDeniedPrefixes)
+	case keyErr != nil:
+		o.refuse(InvalidKey, fmt.Sprintf("%v; rename it", keyErr))
+	case o.Kind == KindLabel && tier == policy.Restricted && !o.FromRule && !p.Allowed.Match(o.Key):
+		o.refuse(NotAllowed, fmt.Sprintf("the key is restricted; grant it with --%s=%s", policy.FlagAllowedPrefixes, o.Key))
+	case valueErr != nil && p.SanitizeValues:
+		o.refuse(InvalidValue, "the value has no letter or digit to keep; change it")
+	case valueErr != nil:
+		o.refuse(InvalidValue, fmt.Sprintf("%v; change it, or set --%s", valueErr, policy.FlagSanitizeValues))
+	default:
+		o.Verdict = Applied
+	}
+}
+
+const protectedDetail = "the key marks the control plane or belongs to another component, and no flag allows it; use another key"
+
+var invalidRun = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+
+// sanitize returns a valid label value, or the value itself if nothing of it
+// can be kept. A value that is cut ends in a hash, to stay distinct.
+func sanitize(value string) string {
+	if policy.CheckValue(value) == nil {
+		return value
+	}
+	clean := strings.Trim(invalidRun.ReplaceAllString(value, "-"), "._-")
+	if clean == "" {
+		return value
+	}
+	if len(clean) > content.LabelValueMaxLength {
+		sum := sha256.Sum256([]byte(value))
+		suffix := fmt.Sprintf("-%x", sum[:4])
+		clean = clean[:content.LabelValueMaxLength-len(suffix)] + suffix
+	}
+	return clean
+}

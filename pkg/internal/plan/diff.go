@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Differs reports whether two versions of a Node differ in what a plan reads
+// or writes.
+func Differs(a, b *v1.Node) bool {
+	return a.UID != b.UID || a.Spec.ProviderID != b.Spec.ProviderID ||
+		!maps.Equal(a.Labels, b.Labels) || !maps.Equal(a.Annotations, b.Annotations) || !sameTaints(a, b)
+}
+
+func sameTaints(a, b *v1.Node) bool {
+	return slices.EqualFunc(a.Spec.Taints, b.Spec.Taints, func(x, y v1.Taint) bool {
+		return x.MatchTaint(&y) && x.Value == y.Value
+	})
+}
+
+// MergePatch returns the JSON merge patch that turns node into next.
+//
+// The patch names node's resourceVersion, so it fails if the Node has changed:
+// spec.taints is replaced whole, and another writer's edit would be lost.
+func MergePatch(node, next *v1.Node) ([]byte, error) {
+	type spec struct {
+		Taints []v1.Taint `json:"taints"`
+	}
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string             `json:"resourceVersion"`
+			Labels          map[string]*string `json:"labels,omitempty"`
+			Annotations     map[string]*string `json:"annotations,omitempty"`
+		} `json:"metadata"`
+		Spec *spec `json:"spec,omitempty"`
+	}
+	patch.Metadata.ResourceVersion = node.ResourceVersion
+	patch.Metadata.Labels = mapPatch(node.Labels, next.Labels)
+	patch.Metadata.Annotations = mapPatch(node.Annotations, next.Annotations)
+	if !sameTaints(node, next) {
+		patch.Spec = &spec{Taints: next.Spec.Taints}
+	}
+	return json.Marshal(patch)
+}
+
+// mapPatch has nil for the keys to delete.
+func mapPatch[K comparable](old, next map[K]string) map[K]*string {
+	patch := map[K]*string{}
+	for key := range old {
+		if _, kept := next[key]; !kept {
+			patch[key] = nil
+		}
+	}
+	for key, value := range next {
+		if before, present := old[key]; !present || before != value {
+			patch[key] = &value
+		}
+	}
+	return patch
+}
+
+func diff(node, next *v1.Node) []Change {
+	var changes []Change
+	labels := mapPatch(node.Labels, next.Labels)
+	delete(labels, SealLabel)
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		action, value := actionOn(node.Labels, key, labels[key])
+		changes = append(changes, Change{Action: action, Kind: KindLabel, Key: key, Target: key + "=" + value})
+	}
+
+	before := taintValues(node)
+	taints := mapPatch(before, taintValues(next))
+	for _, taint := range slices.Concat(node.Spec.Taints, next.Spec.Taints) {
+		id := idOf(taint)
+		if patched, changed := taints[id]; changed {
+			var action Action
+			action, taint.Value = actionOn(before, id, patched)
+			changes = append(changes, Change{Action: action, Kind: KindTaint, Key: taint.Key, Target: taint.ToString()})
+			delete(taints, id)
+		}
+	}
+	return changes
+}
+
+// actionOn names what a patch entry does to old, and the value to show for it.
+func actionOn[K comparable](old map[K]string, key K, patched *string) (Action, string) {
+	value, present := old[key]
+	switch {
+	case patched == nil:
+		return Remove, value
+	case present:
+		return Update, *patched
+	default:
+		return Add, *patched
+	}
+}
+
+func taintValues(node *v1.Node) map[taintID]string {
+	values := make(map[taintID]string, len(node.Spec.Taints))
+	for _, taint := range node.Spec.Taints {
+		values[idOf(taint)] = taint.Value
+	}
+	return values
+}

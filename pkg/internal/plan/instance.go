@@ -1,0 +1,138 @@
+// Package plan decides. Given a policy, an instance and a Node, it returns the
+// changes to make and a reason for every tag. It has no effects, so the
+// controllers, the webhook and the kubectl plugin all share it.
+package plan
+
+import (
+	"maps"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const groupNameTag = "aws:autoscaling:groupName"
+
+// InstanceID is the ID of an EC2 instance.
+type InstanceID string
+
+// Instance is what AWS says about one machine. It is shared, and never changed
+// once it has been read.
+type Instance struct {
+	ID             InstanceID
+	PrivateDNSName string
+	LaunchTime     time.Time
+	Type           string
+	Arch           string
+	Zone           string
+	ZoneID         string
+	SubnetID       string
+	VPCID          string
+	ImageID        string
+	Lifecycle      string
+	// Storage is read only when the policy uses it.
+	Storage string
+
+	Tags map[string]string
+	// GroupTags is read only when the policy asks for it.
+	GroupTags map[string]string
+
+	// MetadataTags is set when the instance serves its tags through the
+	// metadata service, which narrows the keys that EC2 accepts.
+	MetadataTags     bool
+	LaunchVolumes    []string
+	PrimaryInterface string
+}
+
+var (
+	providerIDPattern = regexp.MustCompile(`^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]{8,32})$`)
+	regionPattern     = regexp.MustCompile(`^(?:[a-z]+-)+[0-9]+`)
+)
+
+// ParseProviderID returns the instance that a providerID names. It reports
+// false for Fargate, hybrid and other Nodes that are not EC2 instances.
+//
+// It is stricter than the stock parser, which takes any last segment that
+// starts with "i-": one malformed ID would fail a whole batch.
+func ParseProviderID(providerID string) (InstanceID, bool) {
+	match := providerIDPattern.FindStringSubmatch(providerID)
+	if match == nil {
+		return "", false
+	}
+	return InstanceID(match[1]), true
+}
+
+// RegionOf returns the region of an Availability, Local or Wavelength Zone, or
+// "" if zone is none of those.
+func RegionOf(zone string) string {
+	return regionPattern.FindString(zone)
+}
+
+// Group returns the name of the instance's Auto Scaling group, if it has one.
+func (i *Instance) Group() string {
+	return i.Tags[groupNameTag]
+}
+
+// AllTags returns the tags of the instance and its group. The group's win: the
+// instance holds a copy from launch that later edits never reach.
+func (i *Instance) AllTags() map[string]string {
+	if len(i.GroupTags) == 0 {
+		return i.Tags
+	}
+	tags := make(map[string]string, len(i.Tags)+len(i.GroupTags))
+	maps.Copy(tags, i.Tags)
+	maps.Copy(tags, i.GroupTags)
+	return tags
+}
+
+// tagless instances prove nothing: EC2 can show an instance before its tags.
+func (i *Instance) tagless() bool {
+	return len(i.Tags) == 0
+}
+
+func (i *Instance) fact(fact policy.Fact) (string, bool) {
+	var value string
+	switch fact.Kind {
+	case policy.FactTag:
+		if value, ok := i.GroupTags[fact.Key]; ok {
+			return value, true
+		}
+		value, ok := i.Tags[fact.Key]
+		return value, ok
+	case policy.FactInstanceID:
+		value = string(i.ID)
+	case policy.FactInstanceType:
+		value = i.Type
+	case policy.FactInstanceFamily:
+		value = firstLabel(i.Type)
+	case policy.FactArch:
+		value = policy.NormalizeArch(i.Arch)
+	case policy.FactZone:
+		value = i.Zone
+	case policy.FactZoneID:
+		value = i.ZoneID
+	case policy.FactRegion:
+		value = RegionOf(i.Zone)
+	case policy.FactSubnetID:
+		value = i.SubnetID
+	case policy.FactVPCID:
+		value = i.VPCID
+	case policy.FactImageID:
+		value = i.ImageID
+	case policy.FactLifecycle:
+		value = i.Lifecycle
+	case policy.FactStorage:
+		value = i.Storage
+	case policy.FactAutoScalingGroup:
+		value = i.Group()
+	case policy.FactLabel, policy.FactAnnotation:
+		// Not facts of the instance.
+	}
+	return value, value != ""
+}
+
+func firstLabel(name string) string {
+	label, _, _ := strings.Cut(name, ".")
+	return label
+}

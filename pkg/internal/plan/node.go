@@ -1,0 +1,168 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// Phase is where a Node is in its life, which limits what may be done to it.
+type Phase int
+
+const (
+	// Running Nodes may have pods, so they get no NoExecute taint.
+	Running Phase = iota
+	// Held Nodes get all that is planned, and lose the startup taint.
+	Held
+	// Creating Nodes are being admitted as a kubelet's request. They get only
+	// what that kubelet could have set itself, and the startup taint.
+	Creating
+)
+
+// Reads are the last two reads of an instance.
+type Reads struct {
+	Current *Instance
+	// Previous is nil unless it succeeded and came directly before Current.
+	Previous *Instance
+}
+
+// Result is the plan for one Node.
+type Result struct {
+	// Node is the Node as it should be. It shares all but its labels,
+	// annotations and taints with the Node that was given.
+	Node *v1.Node
+	// Changes leaves out the record.
+	Changes  []Change
+	Outcomes []Outcome
+	// Identity says why the Node failed the identity check, if it did.
+	Identity error
+	Record   RecordState
+}
+
+// ForNode plans the labels and taints of a Node whose instance has been read.
+func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
+	owned, state := readRecord(p, node)
+	if state == RecordNewer {
+		return Result{Node: node, Record: state}
+	}
+	if _, sealed := node.Labels[SealLabel]; sealed && phase == Creating {
+		// Not a kubelet's request, but a restored Node. Adding to its record
+		// here would break the seal.
+		return Hold(p, node)
+	}
+
+	e := edit{
+		policy: p,
+		phase:  phase,
+		node:   editable(node),
+		record: owned,
+		want:   derive(p, node.Name, reads.Current),
+		// An impostor must not hide behind somebody's tagless instance.
+		uncertain: reads.Current.tagless() && nameMatches(p, node.Name, reads.Current),
+	}
+	switch {
+	case e.uncertain || reads.Previous == nil:
+	case reads.Previous == reads.Current:
+		e.before = &e.want
+	case reads.Previous.tagless() == reads.Current.tagless():
+		before := derive(p, node.Name, reads.Previous)
+		e.before = &before
+	}
+
+	e.setLabels()
+	e.removeLabels()
+	if phase == Creating {
+		addStartupTaint(p, e.node)
+	} else {
+		e.removeTaints()
+		e.setTaints()
+		removeStartupTaint(p, e.node)
+	}
+	e.quietenRefusals()
+	e.record.write(e.node, phase != Creating)
+	return Result{Node: e.node, Changes: diff(node, e.node), Outcomes: e.want.outcomes, Identity: e.want.identity, Record: state}
+}
+
+// Hold adds the startup taint and nothing else.
+func Hold(p *policy.Policy, node *v1.Node) Result {
+	next := editable(node)
+	addStartupTaint(p, next)
+	return Result{Node: next, Changes: diff(node, next)}
+}
+
+// Release lifts the startup taint and nothing else.
+func Release(p *policy.Policy, node *v1.Node) Result {
+	next := editable(node)
+	removeStartupTaint(p, next)
+	return Result{Node: next, Changes: diff(node, next)}
+}
+
+// ForOtherNode plans for a Node that is not an EC2 instance. It is never held,
+// and no tag can back a label in the labeler's namespace.
+func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
+	next := editable(node)
+	removeStartupTaint(p, next)
+	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return policy.InNamespace(key) })
+	return Result{Node: next, Changes: diff(node, next)}
+}
+
+// Cleanup plans the removal of all that either controller put on the Node.
+func Cleanup(p *policy.Policy, node *v1.Node) Result {
+	owned, state := readRecord(p, node)
+	if state == RecordNewer {
+		return Result{Node: node, Record: state}
+	}
+	e := edit{policy: p, node: editable(node), record: owned, before: &wanted{}}
+	e.removeLabels()
+	e.removeTaints()
+	removeStartupTaint(p, e.node)
+	newRecord().write(e.node, false)
+	delete(e.node.Annotations, TagRecordAnnotation)
+	return Result{Node: e.node, Changes: diff(node, e.node), Record: state}
+}
+
+// edit is one Node being brought in line with what is wanted.
+type edit struct {
+	policy *policy.Policy
+	phase  Phase
+	node   *v1.Node
+	record record
+	want   wanted
+	// before is what the previous read wanted. While it is nil, nothing that
+	// the labeler set is removed.
+	before *wanted
+	// uncertain is set when the instance showed no tags, so that what is wanted
+	// may be a rule's fallback. It may then add, but not change or remove.
+	uncertain bool
+}
+
+// quietenRefusals marks the refusals of what the Node has anyway: kOps' own
+// roles, and the hints that exist only for the autoscaler's simulation.
+func (e *edit) quietenRefusals() {
+	for i := range e.want.outcomes {
+		o := &e.want.outcomes[i]
+		switch {
+		case o.Kind == KindLabel && o.Verdict.Blocked():
+			value, present := e.node.Labels[o.Key]
+			o.Quiet = present && value == o.Value
+		case o.Kind == KindTaint && (o.Verdict.Blocked() || o.Verdict == InvalidTaint):
+			o.Quiet = slices.ContainsFunc(e.node.Spec.Taints, func(t v1.Taint) bool {
+				return t.Key == o.Key && t.Value == o.Value && (o.Effect == "" || o.Effect == t.Effect)
+			})
+		}
+	}
+}
+
+// editable copies the parts of a Node that a plan changes.
+func editable(node *v1.Node) *v1.Node {
+	next := *node
+	next.Labels = make(map[string]string, len(node.Labels))
+	maps.Copy(next.Labels, node.Labels)
+	next.Annotations = make(map[string]string, len(node.Annotations))
+	maps.Copy(next.Annotations, node.Annotations)
+	next.Spec.Taints = slices.Clone(node.Spec.Taints)
+	return &next
+}

@@ -1,0 +1,119 @@
+package plan
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// Verdict is the fate of one tag or rule entry.
+type Verdict string
+
+// Verdicts are shown by the plugin and, with dashes for spaces, in metrics.
+const (
+	Applied          Verdict = "applied"
+	Overridden       Verdict = "overridden"
+	NotSelected      Verdict = "not selected"
+	InvalidKey       Verdict = "invalid key"
+	InvalidValue     Verdict = "invalid value"
+	InvalidTaint     Verdict = "invalid taint"
+	Misspelt         Verdict = "misspelt"
+	Protected        Verdict = "protected"
+	Denied           Verdict = "denied"
+	NotAllowed       Verdict = "not allowed"
+	ForeignTaint     Verdict = "lifecycle taint"
+	WouldEvict       Verdict = "would evict"
+	LeftAlone        Verdict = "left alone"
+	IdentityMismatch Verdict = "identity mismatch"
+)
+
+// Blocked reports whether the policy refuses a well-formed key.
+func (v Verdict) Blocked() bool {
+	return v == Protected || v == Denied || v == NotAllowed
+}
+
+// Skipped reports whether the tag cannot be applied as it is written.
+func (v Verdict) Skipped() bool {
+	return v == InvalidKey || v == InvalidValue || v == InvalidTaint || v == Misspelt || v == WouldEvict
+}
+
+// Kind says what an outcome or a change is about.
+type Kind string
+
+// The things that the product sets.
+const (
+	KindLabel Kind = "label"
+	KindTaint Kind = "taint"
+	KindTag   Kind = "tag"
+)
+
+// Outcome is what one tag or rule entry yields, and what becomes of that.
+type Outcome struct {
+	// Source is a tag's key or, if FromRule is set, a place in the policy file.
+	Source   string
+	FromRule bool
+	TagValue string
+
+	Kind       Kind
+	Key, Value string
+	Effect     v1.TaintEffect
+
+	Verdict Verdict
+	// Detail gives the cause and the remedy of any verdict but Applied.
+	Detail string
+	// Quiet is set on a refusal that costs nothing, because the Node already
+	// has the label or taint from elsewhere.
+	Quiet bool
+}
+
+// Target is the label or taint, as kubectl label and kubectl taint take it.
+func (o Outcome) Target() string {
+	switch {
+	case o.Key == "":
+		return ""
+	case o.Kind == KindTaint:
+		taint := o.taint()
+		return taint.ToString()
+	default:
+		return o.Key + "=" + o.Value
+	}
+}
+
+// Message is the outcome as one sentence of an Event.
+func (o Outcome) Message() string {
+	if o.FromRule {
+		return fmt.Sprintf("%s yields %q: %s", o.Source, o.Target(), o.Detail)
+	}
+	return fmt.Sprintf("tag %q=%q: %s", o.Source, o.TagValue, o.Detail)
+}
+
+func (o Outcome) taint() v1.Taint {
+	return v1.Taint{Key: o.Key, Value: o.Value, Effect: o.Effect}
+}
+
+func (o *Outcome) refuse(verdict Verdict, detail string) {
+	o.Verdict, o.Detail = verdict, detail
+}
+
+// Action is what a change does.
+type Action string
+
+// The ways in which a label, taint or tag can change.
+const (
+	Add    Action = "add"
+	Update Action = "change"
+	Remove Action = "remove"
+)
+
+// Change is one difference between what is and what is planned.
+type Change struct {
+	Action Action
+	Kind   Kind
+	Key    string
+	// Target is the new label, taint or tag; for a removal, the old one.
+	Target string
+}
+
+func (c Change) String() string {
+	return fmt.Sprintf("%s %s %q", c.Action, c.Kind, c.Target)
+}

@@ -1,0 +1,134 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// candidates lists what every source yields, from the weakest to the
+// strongest. Those that a source can refuse by itself already have a verdict.
+func candidates(p *policy.Policy, instance *Instance) []Outcome {
+	tags := instance.AllTags()
+	keys := slices.Sorted(maps.Keys(tags))
+
+	var outcomes []Outcome
+	for _, key := range keys {
+		if p.AutoscalerTags {
+			if outcome, ok := fromAutoscalerTag(key, tags[key]); ok {
+				outcomes = append(outcomes, outcome)
+			}
+		}
+	}
+	for _, imported := range p.Imports {
+		if value, ok := tags[imported.Tag]; ok {
+			outcomes = append(outcomes, labelFromTag(imported.Tag, imported.Label, value))
+		}
+	}
+	for _, key := range keys {
+		if p.Copies(key) {
+			outcomes = append(outcomes, labelFromTag(key, key, tags[key]))
+		}
+	}
+	for _, rule := range p.Rules {
+		outcomes = append(outcomes, fromRule(rule, instance)...)
+	}
+	return outcomes
+}
+
+func labelFromTag(tag, label, value string) Outcome {
+	return Outcome{Source: tag, TagValue: value, Kind: KindLabel, Key: label, Value: value}
+}
+
+func fromAutoscalerTag(tag, value string) (Outcome, bool) {
+	suffix, ok := strings.CutPrefix(tag, policy.NodeTemplatePrefix)
+	if !ok {
+		return Outcome{}, false
+	}
+	section, key, _ := strings.Cut(suffix, "/")
+	outcome := labelFromTag(tag, key, value)
+	switch section {
+	case "resources", "autoscaling-options":
+		return Outcome{}, false
+	case "label":
+		// Sanitizing must not turn a misplaced taint into a label.
+		if _, _, err := policy.ParseTaintValue(value); err == nil {
+			outcome.refuse(Misspelt, fmt.Sprintf("this is a taint under the label prefix; rename the tag to %q",
+				policy.NodeTemplatePrefix+"taint/"+strings.TrimPrefix(key, "taint/")))
+		}
+	case "taint":
+		outcome.Kind = KindTaint
+		if taintValue, effect, err := policy.ParseTaintValue(value); err != nil {
+			outcome.refuse(InvalidTaint, err.Error())
+		} else {
+			outcome.Value, outcome.Effect = taintValue, effect
+		}
+	default:
+		outcome = Outcome{Source: tag, TagValue: value}
+		outcome.refuse(Misspelt, fmt.Sprintf("cluster-autoscaler has no %q section; rename the tag to start with %slabel/ or %[2]staint/",
+			section, policy.NodeTemplatePrefix))
+	}
+	return outcome, true
+}
+
+func fromRule(rule policy.Rule, instance *Instance) []Outcome {
+	for _, condition := range rule.Match {
+		if value, ok := instance.fact(condition.Fact); !ok || !slices.Contains(condition.Values, value) {
+			return nil
+		}
+	}
+
+	var outcomes []Outcome
+	expand := func(outcome Outcome, keyTemplate, valueTemplate policy.Template) {
+		key, hasKey := keyTemplate.Expand(instance.fact)
+		value, hasValue := valueTemplate.Expand(instance.fact)
+		if !hasKey || !hasValue {
+			return
+		}
+		outcome.FromRule, outcome.Key, outcome.Value = true, key, value
+		if !keyTemplate.KeepsDomain(key) {
+			outcome.refuse(InvalidKey, "a fact put a '/' into the key; use it in the value instead")
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	for _, label := range rule.Labels {
+		expand(Outcome{Source: label.Path, Kind: KindLabel}, label.Key, label.Value)
+	}
+	for _, taint := range rule.Taints {
+		expand(Outcome{Source: taint.Path, Kind: KindTaint, Effect: taint.Effect}, taint.Key, taint.Value)
+	}
+	return outcomes
+}
+
+// Unselected returns an outcome for each tag that no source reads, with the
+// flag that would select it.
+func Unselected(p *policy.Policy, instance *Instance) []Outcome {
+	tags := maps.Clone(instance.AllTags())
+	for _, outcome := range candidates(p, instance) {
+		delete(tags, outcome.Source)
+	}
+	var outcomes []Outcome
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		outcomes = append(outcomes, Outcome{
+			Source: key, TagValue: tags[key], Verdict: NotSelected, Detail: selectionHint(key, tags[key]),
+		})
+	}
+	return outcomes
+}
+
+func selectionHint(key, value string) string {
+	if _, ok := fromAutoscalerTag(key, value); ok {
+		return "--" + policy.FlagAutoscalerTags + " would read it"
+	}
+	switch {
+	case policy.CheckKey(policy.Namespace+key) == nil:
+		return fmt.Sprintf("--%s=%s would import it", policy.FlagImportTags, key)
+	case policy.CheckKey(key) == nil && policy.TierOf(key, value) != policy.Protected:
+		return fmt.Sprintf("--%s=%s would copy it", policy.FlagAllowedPrefixes, key)
+	default:
+		return fmt.Sprintf("--%s=%q would import it", policy.FlagImportTags, key+"=NAME")
+	}
+}

@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// HasStartupTaint reports whether the Node is held for the labeler.
+func HasStartupTaint(p *policy.Policy, node *v1.Node) bool {
+	return hasTaint(node, p.StartupTaint)
+}
+
+// IsUninitialized reports whether the Node waits for a cloud controller manager.
+func IsUninitialized(node *v1.Node) bool {
+	return hasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
+}
+
+func hasTaint(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
+func addStartupTaint(p *policy.Policy, node *v1.Node) {
+	// PreferNoSchedule under that key would not hold anything.
+	if !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool {
+		return t.Key == p.StartupTaint && t.Effect != v1.TaintEffectPreferNoSchedule
+	}) {
+		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: p.StartupTaint, Effect: v1.TaintEffectNoSchedule})
+	}
+}
+
+func removeStartupTaint(p *policy.Policy, node *v1.Node) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == p.StartupTaint })
+}
+
+func (e *edit) findTaint(id taintID) int {
+	return slices.IndexFunc(e.node.Spec.Taints, func(t v1.Taint) bool { return idOf(t) == id })
+}
+
+func (e *edit) removeTaints() {
+	for id, value := range e.record.taints {
+		i := e.findTaint(id)
+		switch {
+		case i < 0 || e.node.Spec.Taints[i].Value != value:
+			// Someone removed or replaced it, and their decision stands.
+			delete(e.record.taints, id)
+			e.record.passed.Insert(id)
+		case e.taintRevoked(id) && !e.standsInForNoExecute(e.node.Spec.Taints[i]):
+			delete(e.record.taints, id)
+			e.node.Spec.Taints = slices.Delete(e.node.Spec.Taints, i, i+1)
+		}
+	}
+	for id := range e.record.passed {
+		if e.taintRevoked(id) {
+			e.record.passed.Delete(id)
+		}
+	}
+}
+
+func (e *edit) taintRevoked(id taintID) bool {
+	return e.before != nil && e.before.taints[id] == nil && e.want.taints[id] == nil
+}
+
+// standsInForNoExecute reports whether the taint's tag was tightened to
+// NoExecute, which a running Node does not get. Dropping the old taint as well
+// would open a Node that the operator meant to close.
+func (e *edit) standsInForNoExecute(taint v1.Taint) bool {
+	taint.Effect = v1.TaintEffectNoExecute
+	return e.want.taints[idOf(taint)] != nil && e.findTaint(idOf(taint)) < 0
+}
+
+func (e *edit) setTaints() {
+	for _, id := range slices.Sorted(maps.Keys(e.want.taints)) {
+		o, i := e.want.taints[id], e.findTaint(id)
+		value, owned := e.record.taints[id]
+		evicts := o.Effect == v1.TaintEffectNoExecute && e.phase == Running
+		switch {
+		case owned && (value == o.Value || e.uncertain):
+		case owned && evicts:
+			o.refuse(WouldEvict, "changing a NoExecute taint would evict pods; it reaches new Nodes only, so replace this one")
+		case owned:
+			e.node.Spec.Taints[i].Value, e.record.taints[id] = o.Value, o.Value
+		case i >= 0:
+			e.record.passed.Insert(id)
+			if e.node.Spec.Taints[i].Value != o.Value {
+				o.refuse(LeftAlone, "the Node has a taint with this key and effect from elsewhere, which stays")
+			}
+		case e.record.passed.Has(id):
+			o.refuse(LeftAlone, "someone removed this taint, or it is a NoExecute that came after the Node opened; add it with kubectl taint")
+		case evicts:
+			e.record.passed.Insert(id)
+			o.refuse(WouldEvict, "NoExecute is never added to a running Node; use NoSchedule, or replace the Node")
+		default:
+			e.node.Spec.Taints = append(e.node.Spec.Taints, o.taint())
+			e.record.taints[id] = o.Value
+		}
+	}
+}

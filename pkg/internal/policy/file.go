@@ -1,0 +1,184 @@
+package policy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	fileAPIVersion = Namespace + "v1alpha1"
+	fileKind       = "NodeLabelerConfiguration"
+	maxFileSize    = 1 << 20
+)
+
+// addFile adds the policy file at path to p.
+func (p *Policy) addFile(found *Problems, path string) {
+	data, err := readFile(path)
+	if err != nil {
+		found.add("--"+FlagConfig, err)
+		return
+	}
+	root, err := parseYAML(data)
+	if err != nil {
+		found.add(path, err)
+		return
+	}
+	file := value{doc: &document{name: path, found: found}, node: root}
+	file.fields(map[string]func(value){
+		"apiVersion":            func(v value) { expect(v, "apiVersion", fileAPIVersion) },
+		"kind":                  func(v value) { expect(v, "kind", fileKind) },
+		"allowedPrefixes":       func(v value) { p.Allowed = append(p.Allowed, parseList(v, ParsePrefix)...) },
+		"deniedPrefixes":        func(v value) { p.Denied = append(p.Denied, parseList(v, ParsePrefix)...) },
+		"importTags":            func(v value) { p.Imports = append(p.Imports, parseList(v, parseImport)...) },
+		"clusterAutoscalerTags": func(v value) { p.AutoscalerTags = v.boolean() || p.AutoscalerTags },
+		"autoscalingGroupTags":  func(v value) { p.GroupTags = v.boolean() || p.GroupTags },
+		"sanitizeValues":        func(v value) { p.SanitizeValues = v.boolean() || p.SanitizeValues },
+		"rules":                 p.addRules,
+		"instanceTags":          p.addInstanceTags,
+	}, "apiVersion", "kind")
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
+	}
+	return data, nil
+}
+
+// parseYAML returns the file's only document.
+func parseYAML(data []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var doc yaml.Node
+		err := decoder.Decode(&doc)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, fmt.Errorf("the file is empty; it needs apiVersion: %s and kind: %s", fileAPIVersion, fileKind)
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil && strings.Contains(err.Error(), "expected ','") && bytes.Contains(data, []byte("${")):
+			return nil, fmt.Errorf("%w; inside { } or [ ], a value with ${...} needs quotes", err)
+		case err != nil:
+			return nil, err
+		case doc.Content[0].ShortTag() == "!!null":
+		case root != nil:
+			return nil, fmt.Errorf("a second YAML document starts on line %d; the file holds one", doc.Line)
+		default:
+			root = doc.Content[0]
+		}
+	}
+}
+
+func expect(v value, what, want string) {
+	if got, ok := v.text(); ok && got != want {
+		v.check(unknownName(what, got, []string{want}))
+	}
+}
+
+func (p *Policy) addRules(list value) {
+	for _, item := range list.items() {
+		var rule Rule
+		before := len(*item.doc.found)
+		item.fields(map[string]func(value){
+			"match":  func(v value) { rule.Match = readMatch(v) },
+			"labels": func(v value) { rule.Labels = readLabels(v) },
+			"taints": func(v value) { rule.Taints = p.readTaints(v) },
+		})
+		// A stray dash parts a match from its labels, which then go to every Node.
+		if len(rule.Labels)+len(rule.Taints) == 0 && len(*item.doc.found) == before && item.doc.values <= maxValues {
+			item.check(errors.New("the rule has neither labels nor taints"))
+		}
+		p.Rules = append(p.Rules, rule)
+	}
+}
+
+func readMatch(match value) []Condition {
+	var conditions []Condition
+	for name, v := range match.entries() {
+		fact, err := parseFact(name, InstanceScope)
+		if !v.check(err) {
+			continue
+		}
+		condition := Condition{Fact: fact}
+		for _, item := range v.oneOrMore() {
+			if text, ok := parse(item, func(s string) (string, error) { return matchValue(fact, s) }); ok {
+				condition.Values = append(condition.Values, text)
+			}
+		}
+		if len(v.node.Content) == 0 && len(v.oneOrMore()) == 0 {
+			v.check(errors.New("has no values, so it would never match"))
+		}
+		conditions = append(conditions, condition)
+	}
+	return conditions
+}
+
+func readLabels(labels value) []LabelTemplate {
+	var templates []LabelTemplate
+	for text, v := range labels.entries() {
+		key, err := parseKeyTemplate(text)
+		keyOK := v.check(err)
+		val, _ := parse(v, parseValueTemplate)
+		if keyOK && v.check(checkNotProtected(key, val)) {
+			templates = append(templates, LabelTemplate{Path: v.path.String(), Key: key, Value: val})
+		}
+	}
+	return templates
+}
+
+func (p *Policy) readTaints(taints value) []TaintTemplate {
+	var templates []TaintTemplate
+	for _, item := range taints.items() {
+		taint := TaintTemplate{Path: item.path.String()}
+		var keyOK bool
+		item.fields(map[string]func(value){
+			"key":    func(v value) { taint.Key, keyOK = parse(v, parseKeyTemplate) },
+			"value":  func(v value) { taint.Value, _ = parse(v, parseValueTemplate) },
+			"effect": func(v value) { taint.Effect, _ = parse(v, ParseEffect) },
+		}, "key", "effect")
+		if !keyOK || !item.check(checkNotProtected(taint.Key, taint.Value)) {
+			continue
+		}
+		if p.IsForeignTaint(taint.Key.sample()) {
+			item.check(errors.New("the key is a startup or lifecycle taint, which a rule never adds; register the Node with it instead"))
+		}
+		templates = append(templates, taint)
+	}
+	return templates
+}
+
+// checkNotProtected refuses an entry that is protected whatever the facts are.
+// The others are judged for each instance.
+func checkNotProtected(key, val Template) error {
+	if TierOf(key.sample(), val.sample()) == Protected {
+		return errors.New("the key is protected: it marks the control plane or belongs to another component, and is never set")
+	}
+	return nil
+}
+
+func (p *Policy) addInstanceTags(tags value) {
+	for key, v := range tags.entries() {
+		template, _ := parse(v, func(s string) (Template, error) { return ParseTemplate(s, NodeScope) })
+		if utf8.RuneCountInString(strings.Join(template.literals, "")) > MaxTagValueLength {
+			v.check(fmt.Errorf("a tag value has at most %d characters", MaxTagValueLength))
+		}
+		p.InstanceTags = append(p.InstanceTags, InstanceTag{Key: key, Value: template, origin: v.where()})
+	}
+}

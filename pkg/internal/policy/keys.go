@@ -1,0 +1,124 @@
+package policy
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+)
+
+const (
+	// Namespace is the label namespace that belongs wholly to the labeler.
+	Namespace = "tags.ec2.aws.amazon.com/"
+
+	// SealDomain holds the label that vouches for the ownership record.
+	// NodeRestriction keeps kubelets out of it.
+	SealDomain = "node-labeler." + v1.LabelNamespaceNodeRestriction
+
+	roleDomain = "node-role.kubernetes.io"
+)
+
+// Tier says what it takes to set a label key.
+type Tier int
+
+const (
+	// Ordinary keys are set by any enabled source.
+	Ordinary Tier = iota
+	// Restricted keys are set only when an allowed prefix or a rule names them.
+	Restricted
+	// Protected keys are never set, changed or removed.
+	Protected
+)
+
+var (
+	// controlPlaneRoles are the roles of kubeadm, Talos, kOps, RKE1, RKE2, k3s
+	// and OpenShift.
+	controlPlaneRoles = []string{
+		"control-plane", "controlplane", "master", "etcd", "api-server", "scheduler", "kube-controller-manager",
+	}
+
+	// roleByValueKeys name a role in their value.
+	roleByValueKeys = []string{"kubernetes.io/role", "node.k0sproject.io/role"}
+
+	protectedKeys = []string{
+		"kops.k8s.io/kops-controller-pki",
+		"node.kubernetes.io/microk8s-controlplane",
+		v1.LabelHostname,
+		v1.LabelOSStable,
+		v1.LabelArchStable,
+		v1.LabelWindowsBuild,
+		v1.LabelInstanceType,
+		v1.LabelInstanceTypeStable,
+		"beta.kubernetes.io/os",
+		"beta.kubernetes.io/arch",
+		"k8s.io/cloud-provider-aws",
+	}
+
+	// protectedDomains include their subdomains.
+	protectedDomains = []string{
+		"node-role.kops.k8s.io",
+		"topology.kubernetes.io",
+		"failure-domain.beta.kubernetes.io",
+		"topology.k8s.aws",
+		"eks.amazonaws.com",
+		"karpenter.sh",
+		"karpenter.k8s.aws",
+		SealDomain,
+	}
+)
+
+// TierOf returns the tier of a label or taint, whatever its letter case.
+func TierOf(key, value string) Tier {
+	key, value = strings.ToLower(key), strings.ToLower(value)
+	domain, name := splitKey(key)
+	switch {
+	case slices.Contains(protectedKeys, key),
+		within(domain, protectedDomains...),
+		domain == roleDomain && slices.Contains(controlPlaneRoles, name),
+		slices.Contains(roleByValueKeys, key) && slices.Contains(controlPlaneRoles, value):
+		return Protected
+	case within(domain, "kubernetes.io", "k8s.io"):
+		return Restricted
+	default:
+		return Ordinary
+	}
+}
+
+// InNamespace reports whether the key is in the labeler's own namespace.
+func InNamespace(key string) bool {
+	return strings.HasPrefix(key, Namespace)
+}
+
+// CheckKey says briefly why the API server would refuse a label or taint key.
+func CheckKey(key string) error {
+	if len(content.IsLabelKey(key)) == 0 {
+		return nil
+	}
+	return errors.New("a key is an optional lowercase domain and '/', then 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end")
+}
+
+// CheckValue says briefly why the API server would refuse a label or taint value.
+func CheckValue(value string) error {
+	if len(content.IsLabelValue(value)) == 0 {
+		return nil
+	}
+	return errors.New("a value is up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end")
+}
+
+// splitKey returns an empty domain for a key that has none.
+func splitKey(key string) (domain, name string) {
+	if domain, name, ok := strings.Cut(key, "/"); ok {
+		return domain, name
+	}
+	return "", key
+}
+
+// within reports whether domain is one of parents, or below one.
+func within(domain string, parents ...string) bool {
+	return slices.ContainsFunc(parents, func(parent string) bool {
+		rest, ok := strings.CutSuffix(domain, parent)
+		return ok && (rest == "" || strings.HasSuffix(rest, "."))
+	})
+}

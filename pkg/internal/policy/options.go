@@ -1,0 +1,155 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// Names of the flags, for messages that suggest one.
+const (
+	FlagAllowedPrefixes = "node-labeler-allowed-prefixes"
+	FlagDeniedPrefixes  = "node-labeler-denied-prefixes"
+	FlagImportTags      = "node-labeler-import-tags"
+	FlagAutoscalerTags  = "node-labeler-cluster-autoscaler-tags"
+	FlagGroupTags       = "node-labeler-autoscaling-group-tags"
+	FlagSanitizeValues  = "node-labeler-sanitize-values"
+	FlagConfig          = "node-labeler-config"
+	FlagResyncPeriod    = "node-labeler-resync-period"
+	FlagStartupTaint    = "node-labeler-startup-taint"
+	FlagStartupTimeout  = "node-labeler-startup-timeout"
+	FlagVerifyNodeName  = "node-labeler-verify-node-name"
+	FlagClusterID       = "node-labeler-cluster-id"
+	FlagDryRun          = "node-labeler-dry-run"
+	FlagTaggerLabels    = "instance-tagger-labels"
+	FlagTaggerResources = "instance-tagger-resources"
+)
+
+// Options holds the flags as they were typed.
+type Options struct {
+	AllowedPrefixes []string
+	DeniedPrefixes  []string
+	ImportTags      []string
+	AutoscalerTags  bool
+	GroupTags       bool
+	SanitizeValues  bool
+	ConfigFile      string
+	ResyncPeriod    time.Duration
+	StartupTaint    string
+	StartupTimeout  time.Duration
+	VerifyNodeName  bool
+	ClusterID       string
+	DryRun          bool
+	TaggerLabels    []string
+	TaggerResources []string
+}
+
+// NewOptions returns the defaults.
+func NewOptions() *Options {
+	return &Options{
+		ResyncPeriod:    time.Minute,
+		StartupTaint:    DefaultStartupTaint,
+		VerifyNodeName:  true,
+		TaggerResources: []string{string(ResourceInstance)},
+	}
+}
+
+// AddLabelerFlags adds the --node-labeler-* flags.
+func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
+	fs.StringSliceVar(&o.AllowedPrefixes, FlagAllowedPrefixes, o.AllowedPrefixes,
+		"More tag keys to copy to labels as they are: a domain (example.com/), a key (team) or the start of a key (example.com/team-*). Also the grant for restricted keys, such as node-role.kubernetes.io/.")
+	fs.StringSliceVar(&o.DeniedPrefixes, FlagDeniedPrefixes, o.DeniedPrefixes,
+		"Label and taint keys never to set, written like the allowed prefixes. Beats every grant.")
+	fs.StringSliceVar(&o.ImportTags, FlagImportTags, o.ImportTags,
+		"Plain tags to import. TAG becomes the label "+Namespace+"TAG, and TAG=NAME becomes "+Namespace+"NAME.")
+	fs.BoolVar(&o.AutoscalerTags, FlagAutoscalerTags, o.AutoscalerTags,
+		"Honour cluster-autoscaler's node-template label and taint tags. Implies --"+FlagGroupTags+".")
+	fs.BoolVar(&o.GroupTags, FlagGroupTags, o.GroupTags,
+		"Also read the tags of the instance's Auto Scaling group. They beat the instance's own.")
+	fs.BoolVar(&o.SanitizeValues, FlagSanitizeValues, o.SanitizeValues,
+		"Rewrite an invalid value (\"Data Platform\" becomes Data-Platform) instead of skipping it.")
+	fs.StringVar(&o.ConfigFile, FlagConfig, o.ConfigFile,
+		"Path of the policy file. Its lists add to those of the flags.")
+	fs.DurationVar(&o.ResyncPeriod, FlagResyncPeriod, o.ResyncPeriod,
+		"How often tags are read again. 0 reads them only when a Node is first seen.")
+	fs.StringVar(&o.StartupTaint, FlagStartupTaint, o.StartupTaint,
+		"Key of the taint that holds a Node until it is labelled.")
+	fs.DurationVar(&o.StartupTimeout, FlagStartupTimeout, o.StartupTimeout,
+		"Release a held Node unlabelled once it is this old. 0 holds it until it is labelled.")
+	fs.BoolVar(&o.VerifyNodeName, FlagVerifyNodeName, o.VerifyNodeName,
+		"Require a Node to be named after the private DNS name or ID of the instance that it claims to be.")
+	fs.StringVar(&o.ClusterID, FlagClusterID, o.ClusterID,
+		"Require instances to carry this cluster's tag. Defaults to the cloud config's cluster ID.")
+	fs.BoolVar(&o.DryRun, FlagDryRun, o.DryRun,
+		"Report what would change; hold no Node, and set no label, taint or tag.")
+}
+
+// AddTaggerFlags adds the --instance-tagger-* flags.
+func (o *Options) AddTaggerFlags(fs *pflag.FlagSet) {
+	fs.StringSliceVar(&o.TaggerLabels, FlagTaggerLabels, o.TaggerLabels,
+		"Node labels to copy to tags, each as LABEL or LABEL=TAGKEY.")
+	fs.StringSliceVar(&o.TaggerResources, FlagTaggerResources, o.TaggerResources,
+		"What to tag: any of instance, volume (those it was launched with) and network-interface (its primary one).")
+}
+
+// Load checks the flags and the policy file. Its error is a Problems.
+func (o *Options) Load() (*Policy, error) {
+	var found Problems
+	p := &Policy{
+		Allowed:        parseFlagList(&found, FlagAllowedPrefixes, o.AllowedPrefixes, ParsePrefix),
+		Denied:         parseFlagList(&found, FlagDeniedPrefixes, o.DeniedPrefixes, ParsePrefix),
+		Imports:        parseFlagList(&found, FlagImportTags, o.ImportTags, parseImport),
+		InstanceTags:   parseFlagList(&found, FlagTaggerLabels, o.TaggerLabels, parseTaggerLabel),
+		Resources:      parseFlagList(&found, FlagTaggerResources, o.TaggerResources, parseResourceType),
+		AutoscalerTags: o.AutoscalerTags,
+		GroupTags:      o.GroupTags,
+		SanitizeValues: o.SanitizeValues,
+		VerifyNodeName: o.VerifyNodeName,
+		ClusterID:      strings.TrimSpace(o.ClusterID),
+		StartupTaint:   o.StartupTaint,
+		StartupTimeout: o.StartupTimeout,
+		ResyncPeriod:   o.ResyncPeriod,
+		DryRun:         o.DryRun,
+	}
+	found.add(fmt.Sprintf("--%s: %q", FlagStartupTaint, o.StartupTaint), checkStartupTaint(o.StartupTaint))
+	if o.StartupTimeout < 0 {
+		found.add("--"+FlagStartupTimeout, errors.New("must not be negative"))
+	}
+	if o.ResyncPeriod != 0 && o.ResyncPeriod < time.Second {
+		found.add("--"+FlagResyncPeriod, errors.New("must be 0, or at least 1s"))
+	}
+	if strings.TrimSpace(strings.Join(o.TaggerResources, "")) == "" {
+		found.add("--"+FlagTaggerResources, errors.New("must name at least one of instance, volume and network-interface"))
+	}
+	if o.ConfigFile != "" {
+		p.addFile(&found, o.ConfigFile)
+	}
+	p.GroupTags = p.GroupTags || p.AutoscalerTags
+	p.checkInstanceTags(&found)
+	if len(found) > 0 {
+		return nil, found
+	}
+	return p, nil
+}
+
+// parseFlagList ignores spaces around entries, empty entries and repeats.
+func parseFlagList[T any](found *Problems, flag string, entries []string, parse func(string) (T, error)) []T {
+	var parsed []T
+	var seen []string
+	for _, entry := range entries {
+		if entry = strings.TrimSpace(entry); entry == "" || slices.Contains(seen, entry) {
+			continue
+		}
+		seen = append(seen, entry)
+		if value, err := parse(entry); err != nil {
+			found.add(fmt.Sprintf("--%s: %q", flag, entry), err)
+		} else {
+			parsed = append(parsed, value)
+		}
+	}
+	return parsed
+}

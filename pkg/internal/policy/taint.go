@@ -1,0 +1,80 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// DefaultStartupTaint is the key of the taint that holds a Node for the labeler.
+const DefaultStartupTaint = Namespace + "pending"
+
+// ErrNoEffect is returned for a taint tag that has a value alone, as eksctl
+// writes it.
+var ErrNoEffect = errors.New("it has no effect; write VALUE:NoSchedule, VALUE:PreferNoSchedule or VALUE:NoExecute")
+
+var effects = []string{
+	string(v1.TaintEffectNoSchedule), string(v1.TaintEffectPreferNoSchedule), string(v1.TaintEffectNoExecute),
+}
+
+// ParseEffect accepts Kubernetes' spelling and the EKS API's (NO_SCHEDULE), in
+// any letter case.
+func ParseEffect(text string) (v1.TaintEffect, error) {
+	squeezed := strings.ReplaceAll(strings.TrimSpace(text), "_", "")
+	for _, effect := range effects {
+		if strings.EqualFold(squeezed, effect) {
+			return v1.TaintEffect(effect), nil
+		}
+	}
+	return "", unknownName("effect", text, effects)
+}
+
+// ParseTaintValue splits the value of a cluster-autoscaler taint tag,
+// "value:Effect" or ":Effect". It does not check the value.
+func ParseTaintValue(text string) (string, v1.TaintEffect, error) {
+	i := strings.LastIndex(text, ":")
+	if i < 0 {
+		if effect, err := ParseEffect(text); err == nil {
+			return "", "", fmt.Errorf("it has no colon; write :%s", effect)
+		}
+		return "", "", ErrNoEffect
+	}
+	effect, err := ParseEffect(text[i+1:])
+	if err != nil {
+		return "", "", err
+	}
+	return text[:i], effect, nil
+}
+
+// isLifecycleTaint reports whether the key is another agent's startup or
+// lifecycle taint, or lies in a domain set aside for startup taints.
+func isLifecycleTaint(key string) bool {
+	domain, _ := splitKey(strings.ToLower(key))
+	return isAgentTaint(key) || slices.Contains([]string{
+		"startup-taint.cluster-autoscaler.kubernetes.io",
+		"ignore-taint.cluster-autoscaler.kubernetes.io",
+		"status-taint.cluster-autoscaler.kubernetes.io",
+		"readiness.k8s.io",
+	}, domain)
+}
+
+// isAgentTaint reports whether a known agent adds and removes the taint.
+func isAgentTaint(key string) bool {
+	domain, name := splitKey(strings.ToLower(key))
+	return name == "agent-not-ready" ||
+		slices.Contains([]string{"node.kubernetes.io", "node.cloudprovider.kubernetes.io", "karpenter.sh"}, domain) ||
+		slices.Contains([]string{"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}, key)
+}
+
+func checkStartupTaint(key string) error {
+	if err := CheckKey(key); err != nil {
+		return err
+	}
+	if isAgentTaint(key) || TierOf(key, "") == Protected {
+		return errors.New("the labeler would lift a taint that belongs to another component; choose a key of your own")
+	}
+	return nil
+}
