@@ -1,0 +1,110 @@
+package instances
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"gopkg.in/gcfg.v1"
+	cloudconfig "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
+	"k8s.io/cloud-provider-aws/pkg/services"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+// ErrNoRegion is returned when no setting names an AWS region.
+var ErrNoRegion = errors.New("no AWS region is configured; set AWS_REGION, or Region in the cloud config")
+
+// Config says how to reach AWS. What it leaves open is up to the SDK's own
+// settings: AWS_ENDPOINT_URL, IRSA, Pod Identity and so on.
+type Config struct {
+	Cloud cloudconfig.CloudConfig
+	// Profile names a profile in the shared AWS configuration.
+	Profile string
+	// RegionFromMetadata takes a region that the cloud config does not give
+	// from the instance metadata service, as the stock cloud does, and not from
+	// the SDK's settings. In one process, both must read the same region.
+	RegionFromMetadata bool
+	// FallbackRegion is used when nothing else gives one.
+	FallbackRegion string
+}
+
+// ReadConfig reads the stock cloud config file. The path may be empty.
+func ReadConfig(path string) (Config, error) {
+	var c Config
+	if path == "" {
+		return c, nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return c, fmt.Errorf("reading the cloud config: %w", err)
+	}
+	// Like the stock cloud, pass over unknown keys.
+	if err := gcfg.FatalOnly(gcfg.ReadStringInto(&c.Cloud, string(data))); err != nil {
+		return c, fmt.Errorf("reading the cloud config %s: %w", path, err)
+	}
+	if err := c.Cloud.ValidateOverrides(); err != nil {
+		return c, fmt.Errorf("reading the cloud config %s: %w", path, err)
+	}
+	return c, nil
+}
+
+// ClusterID returns the cloud config's cluster ID, if it has one.
+func (c Config) ClusterID() string {
+	if id := c.Cloud.Global.KubernetesClusterID; id != "" {
+		return id
+	}
+	return c.Cloud.Global.KubernetesClusterTag
+}
+
+func (c Config) load(ctx context.Context) (aws.Config, error) {
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile))
+	if err != nil {
+		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	if sdk.Region, err = c.region(ctx, sdk); err != nil {
+		return aws.Config{}, err
+	}
+	// Load again: the STS client behind IRSA is built with the region.
+	sdk, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile), awsconfig.WithRegion(sdk.Region))
+	if err != nil {
+		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	if role := c.Cloud.Global.RoleARN; role != "" {
+		sts, err := services.NewStsClient(ctx, sdk.Region, role, c.Cloud.Global.SourceARN)
+		if err != nil {
+			return aws.Config{}, fmt.Errorf("using the cloud config's RoleARN %q: %w", role, err)
+		}
+		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts, role))
+	}
+	return sdk, nil
+}
+
+func (c Config) region(ctx context.Context, sdk aws.Config) (string, error) {
+	switch global := c.Cloud.Global; {
+	case global.Zone != "":
+		if region := plan.RegionOf(global.Zone); region != "" {
+			return region, nil
+		}
+		return "", fmt.Errorf("the cloud config's Zone %q is not an AWS zone", global.Zone)
+	case global.Region != "":
+		return global.Region, nil
+	case c.RegionFromMetadata:
+		region, err := c.Cloud.GetRegion(ctx, imds.NewFromConfig(sdk, c.Cloud.GetIMDSEndpointOpts()...))
+		if err != nil {
+			return "", fmt.Errorf("the cloud config has no Region, and the instance metadata service gave none: %w", err)
+		}
+		return region, nil
+	case sdk.Region != "":
+		return sdk.Region, nil
+	case c.FallbackRegion != "":
+		return c.FallbackRegion, nil
+	default:
+		return "", ErrNoRegion
+	}
+}

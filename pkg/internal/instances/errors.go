@@ -1,0 +1,135 @@
+package instances
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/smithy-go"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// ErrNotVisible means that the calls worked, but showed nothing to go by.
+var ErrNotVisible = errors.New("EC2 does not show the instance: it is too new, terminated, or in another account or region")
+
+var errOwnLimit = errors.New("over the product's own request rate")
+
+// Failure is the kind of an AWS error, which decides what to do next.
+type Failure string
+
+// The kinds are also the values of a metric's label.
+const (
+	success Failure = "success"
+	// Throttled calls are made again later, and never split up.
+	Throttled Failure = "throttled"
+	// Denied calls need a change in IAM.
+	Denied Failure = "denied"
+	// NotFound calls named a resource that is gone, malformed or too new.
+	NotFound Failure = "not-found"
+	// Other covers the rest.
+	Other Failure = "error"
+)
+
+// FailureOf returns the kind of an error from a Client.
+func FailureOf(err error) Failure {
+	if err == nil {
+		return success
+	}
+	code := codeOf(err)
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	switch {
+	case throttled || errors.Is(err, errOwnLimit):
+		return Throttled
+	case code == "UnauthorizedOperation" || strings.HasPrefix(code, "AccessDenied"):
+		return Denied
+	case code == "InvalidID" || strings.HasSuffix(code, ".NotFound") || strings.HasSuffix(code, ".Malformed"):
+		return NotFound
+	default:
+		return Other
+	}
+}
+
+// IsRefusal reports whether AWS understood a tag write and would refuse it
+// again, because of a resource or a tag in it.
+func IsRefusal(err error) bool {
+	code := codeOf(err)
+	return FailureOf(err) == Denied || code == "TagLimitExceeded" || strings.HasPrefix(code, "InvalidParameter")
+}
+
+// RemedyFor returns advice to append to the message of a refusal, where the
+// message has none.
+func RemedyFor(err error) string {
+	switch code := codeOf(err); {
+	case code == "TagLimitExceeded":
+		return fmt.Sprintf("; EC2's limit is %d tags, so remove some", policy.MaxTagsPerResource)
+	case strings.HasPrefix(code, "InvalidParameter"):
+		return "; EC2 refuses the key or the value, so change the label, or rename the tag with LABEL=TAGKEY"
+	default:
+		return ""
+	}
+}
+
+var resourceIDPattern = regexp.MustCompile(`\b(?:i|vol|eni)-[0-9a-f]+\b`)
+
+// NamedResources returns the IDs in the message of a NotFound error. EC2 does
+// not promise to name them, so callers need a way on without.
+func NamedResources(err error) sets.Set[string] {
+	if apiErr, ok := errors.AsType[smithy.APIError](err); ok {
+		return sets.New(resourceIDPattern.FindAllString(apiErr.ErrorMessage(), -1)...)
+	}
+	return nil
+}
+
+// codeOf returns the code of the called service. It leaves out that of STS,
+// which says nothing about the call.
+func codeOf(err error) string {
+	if apiErr, ok := errors.AsType[smithy.APIError](err); ok && !lacksCredentials(err) {
+		return apiErr.ErrorCode()
+	}
+	return ""
+}
+
+// lacksCredentials goes by the text, because the SDK has no type for it.
+func lacksCredentials(err error) bool {
+	return strings.Contains(Detail(err).Error(), "get identity:")
+}
+
+// CallError is a failed AWS call. Its message leaves out request IDs and
+// addresses, so that it stays the same, and one Event, while the cause does.
+type CallError struct {
+	Action Action
+	Err    error
+}
+
+func (e *CallError) Error() string {
+	code := codeOf(e.Err)
+	switch {
+	case lacksCredentials(e.Err):
+		return fmt.Sprintf("%s: no usable AWS credentials", e.Action)
+	case FailureOf(e.Err) == Denied:
+		return fmt.Sprintf("%s: %s; allow it in IAM (kubectl node-labeler iam-policy prints the policy)", e.Action, code)
+	case code != "":
+		return fmt.Sprintf("%s: %s", e.Action, code)
+	case errors.Is(e.Err, errOwnLimit):
+		return fmt.Sprintf("%s: %v", e.Action, errOwnLimit)
+	case errors.Is(e.Err, context.DeadlineExceeded):
+		return fmt.Sprintf("%s: no answer within %s", e.Action, callTimeout)
+	default:
+		return fmt.Sprintf("%s: cannot reach AWS", e.Action)
+	}
+}
+
+func (e *CallError) Unwrap() error { return e.Err }
+
+// Detail returns the SDK's own account of a failed call, for logs.
+func Detail(err error) error {
+	if callErr, ok := errors.AsType[*CallError](err); ok {
+		return callErr.Err
+	}
+	return err
+}
