@@ -1,0 +1,103 @@
+// Package ccm is the AWS cloud controller manager with the node-labeler and
+// instance-tagger controllers added.
+package ccm
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cloud-provider-aws/pkg/controllers/tagging"
+	"k8s.io/cloud-provider/app"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // The stock command serves these too.
+	_ "k8s.io/component-base/metrics/prometheus/version"
+	"k8s.io/component-base/version/verflag"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const (
+	labelerName = "node-labeler"
+	taggerName  = "instance-tagger"
+)
+
+// errReported stands for an error that the stock command has printed.
+var errReported = errors.New("already reported")
+
+// Main runs the controller manager with the process's arguments, and returns
+// its exit code. It registers flags, gates and metrics globally, as the stock
+// command does, so a process calls it once.
+func Main() int {
+	logs.InitLogs()
+	defer logs.FlushLogs()
+
+	cmd, err := newCommand()
+	if err == nil {
+		err = cmd.Execute()
+	}
+	if err == nil {
+		return 0
+	}
+	if !errors.Is(err, errReported) {
+		printError(err)
+	}
+	return 1
+}
+
+func printError(err error) {
+	fmt.Fprintf(os.Stderr, "Error: %v\n", err)
+}
+
+func newCommand() (*cobra.Command, error) {
+	stock, err := options.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, fmt.Errorf("setting up the stock options: %w", err)
+	}
+	if err := addFeatureGates(); err != nil {
+		return nil, err
+	}
+	m := &manager{stock: stock, options: policy.NewOptions()}
+
+	var flags cliflag.NamedFlagSets
+	stockTagging := &tagging.ControllerWrapper{}
+	stockTagging.Options.AddFlags(flags.FlagSet("tagging controller"))
+	m.options.AddLabelerFlags(flags.FlagSet(labelerName + " controller"))
+	m.options.AddTaggerFlags(flags.FlagSet(taggerName + " controller"))
+
+	controllers := maps.Clone(app.DefaultInitFuncConstructors)
+	controllers[tagging.TaggingControllerKey] = app.ControllerInitFuncConstructor{
+		InitContext: app.ControllerInitContext{ClientName: tagging.TaggingControllerClientName},
+		Constructor: stockTagging.StartTaggingControllerWrapper,
+	}
+	m.stockControllers = app.ControllerNames(controllers)
+	m.register(controllers)
+
+	m.aliases = names.CCMControllerAliases()
+	m.aliases[tagging.TaggingControllerKey] = tagging.TaggingControllerKey
+	app.ControllersDisabledByDefault.Insert(tagging.TaggingControllerKey, labelerName, taggerName)
+	app.AllWebhooks = append(app.AllWebhooks, labelerName)
+	app.DisabledByDefaultWebhooks = append(app.DisabledByDefaultWebhooks, labelerName)
+
+	cmd := app.NewCloudControllerManagerCommand(stock, m.initialize, controllers, m.aliases, flags, wait.NeverStop)
+	// A mistake gets one line, not the usage text of a hundred flags.
+	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	runStock := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		verflag.PrintAndExitIfRequested()
+		if err := m.configure(cmd.Flags()); err != nil {
+			return err
+		}
+		if err := runStock(cmd, args); err != nil {
+			return errReported
+		}
+		return nil
+	}
+	return cmd, nil
+}

@@ -1,0 +1,119 @@
+package ccm
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/record"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/app/config"
+	"k8s.io/cloud-provider/options"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/labeler"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
+)
+
+// manager carries our part through the stages of the stock command: flags,
+// then configure, then initialize on every replica, then the controllers' start
+// on the leader.
+type manager struct {
+	stock            *options.CloudControllerManagerOptions
+	stockControllers []string
+	aliases          map[string]string
+	options          *policy.Options
+
+	// Set by configure.
+	mode   mode
+	policy *policy.Policy
+	aws    instances.Config
+
+	// Set by initialize.
+	store       *instances.Store
+	broadcaster record.EventBroadcaster
+	labeler     *labeler.Controller
+	tagger      *tagger.Controller
+
+	// leading guards what the two controllers share.
+	leading sync.Once
+}
+
+// initialize is the stock command's InitCloudFunc, which has no way to fail but
+// to exit.
+func (m *manager) initialize(c *config.CompletedConfig) cloudprovider.Interface {
+	var cloud cloudprovider.Interface = noCloud{}
+	var err error
+	if !m.mode.standalone() {
+		cloud, err = newCloud(c)
+	}
+	if err == nil && m.mode.ours() {
+		err = m.build(context.Background(), c)
+	}
+	if err != nil {
+		printError(err)
+		klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+	}
+	return cloud
+}
+
+// build wires the controllers, and starts what runs on standby replicas too.
+func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
+	measures := metrics.New()
+	legacyregistry.MustRegister(measures.Collectors...)
+
+	client, err := instances.NewClient(ctx, m.aws, m.policy, measures)
+	if err != nil {
+		return err
+	}
+	if m.mode.standalone() {
+		// The factory keeps the first informer that it is given for a type.
+		c.SharedInformers.InformerFor(&v1.Node{}, nodes.NewSlimInformer)
+	}
+	cache, err := nodes.NewCache(c.SharedInformers.Core().V1().Nodes())
+	if err != nil {
+		return err
+	}
+	m.store = instances.NewStore(client, cache, m.policy.ResyncPeriod, measures)
+	m.broadcaster = record.NewBroadcaster(record.WithContext(ctx))
+	events := nodes.NewEvents(m.broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: nodes.FieldManager}), measures)
+
+	if m.mode.labeler {
+		config := labeler.Config{Policy: m.policy, Nodes: cache, Store: m.store, Events: events, Metrics: measures}
+		if m.mode.stockNodes {
+			config.StockWorkers = max(1, int(c.ComponentConfig.NodeController.ConcurrentNodeSyncs))
+		}
+		if m.labeler, err = labeler.New(config); err != nil {
+			return err
+		}
+	}
+	if m.mode.tagger {
+		m.tagger, err = tagger.New(tagger.Config{
+			Policy: m.policy, Nodes: cache, AWS: client, Store: m.store, Events: events, Metrics: measures, WithLabeler: m.mode.labeler,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	go m.store.Run(ctx)
+
+	if m.mode.webhook {
+		// The framework's own handler reads a body of any size and logs every
+		// answer, so only its server is used. That reloads the certificates.
+		mux := http.NewServeMux()
+		mux.Handle("POST "+labeler.WebhookPath, &labeler.Webhook{Policy: m.policy, Store: m.store, Metrics: measures})
+		if _, _, err := c.WebhookSecureServing.Serve(mux, 0, wait.NeverStop); err != nil {
+			return fmt.Errorf("serving the webhook: %w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+// Package labeler writes to Nodes what AWS says about their instances. It does
+// so in three places, which share one planner:
+//
+//   - the hook, in the stock controller's write that initializes a Node;
+//   - the reconciler, for held Nodes and for all later changes;
+//   - the webhook, as a Node is created.
+package labeler
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// workers never wait for AWS, only for the API server.
+const workers = 32
+
+// Config is what a Controller works with.
+type Config struct {
+	Policy  *policy.Policy
+	Nodes   *nodes.Cache
+	Store   *instances.Store
+	Events  *nodes.Events
+	Metrics *metrics.Metrics
+	// StockWorkers is the number of workers of the stock cloud node controller,
+	// or 0 if that runs in another process.
+	StockWorkers int
+}
+
+// Controller is the node-labeler.
+type Controller struct {
+	Config
+	queue  workqueue.TypedRateLimitingInterface[string]
+	states *nodes.States[nodeState]
+	ahead  *readAhead
+
+	// Set by Run.
+	client    kubernetes.Interface
+	startedAt time.Time
+}
+
+// New returns a Controller. The informer and the store must not have started.
+func New(config Config) (*Controller, error) {
+	c := &Controller{Config: config}
+	c.queue = newQueue(c.isWaiting)
+	c.states = nodes.NewStates(c.Metrics.CacheEntries.WithLabelValues("labeler"), c.uncount)
+	if c.hooked() {
+		c.ahead = newReadAhead(c.Store, c.StockWorkers)
+	}
+	c.Store.OnRead(func(id plan.InstanceID) {
+		for _, name := range c.Nodes.Of(id) {
+			c.queue.Add(name)
+		}
+	})
+	return c, c.Nodes.OnChange(c.nodeChanged)
+}
+
+// Run reconciles Nodes through client until ctx ends.
+func (c *Controller) Run(ctx context.Context, client kubernetes.Interface) {
+	c.client, c.startedAt = client, time.Now()
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for c.processNext(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	c.queue.ShutDown()
+	wg.Wait()
+}
+
+// hooked reports whether Nodes are labelled in the stock controller's write.
+func (c *Controller) hooked() bool {
+	return c.StockWorkers > 0 && !c.Policy.DryRun
+}
+
+func (c *Controller) nodeChanged(name string) {
+	if c.hooked() {
+		if node := c.Nodes.Get(name); node != nil && plan.IsUninitialized(node) {
+			c.ahead.add(node)
+		} else {
+			c.ahead.remove(name)
+		}
+	}
+	c.queue.Add(name)
+}
+
+func (c *Controller) isWaiting(name string) bool {
+	node := c.Nodes.Get(name)
+	return node != nil && plan.HasStartupTaint(c.Policy, node)
+}
+
+func (c *Controller) processNext(ctx context.Context) bool {
+	name, shutdown := c.queue.Get()
+	if shutdown {
+		return false
+	}
+	defer c.queue.Done(name)
+
+	err := contain.Panic(func() error { return c.sync(ctx, name) })
+	if err == nil || apierrors.IsNotFound(err) {
+		c.queue.Forget(name)
+		return true
+	}
+	if !apierrors.IsConflict(err) && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(err, "Could not label Node; will retry", "node", klog.KRef("", name))
+	}
+	c.queue.AddRateLimited(name)
+	return true
+}

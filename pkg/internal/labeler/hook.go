@@ -1,0 +1,105 @@
+package labeler
+
+import (
+	"context"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+// Hook returns the client for the stock cloud node controller. Its Node updates
+// carry the plan, so labels and taints land in the very write that lifts the
+// uninitialized taint.
+//
+// The hook would fail open if that controller ever moved from Update to Patch.
+// TestNoGap guards against this with the real controller.
+func (c *Controller) Hook(client kubernetes.Interface) kubernetes.Interface {
+	if !c.hooked() {
+		return client
+	}
+	return hookedClientset{Interface: client, controller: c}
+}
+
+type hookedClientset struct {
+	kubernetes.Interface
+	controller *Controller
+}
+
+func (h hookedClientset) CoreV1() corev1client.CoreV1Interface {
+	return hookedCoreV1{CoreV1Interface: h.Interface.CoreV1(), controller: h.controller}
+}
+
+type hookedCoreV1 struct {
+	corev1client.CoreV1Interface
+	controller *Controller
+}
+
+func (h hookedCoreV1) Nodes() corev1client.NodeInterface {
+	return hookedNodes{NodeInterface: h.CoreV1Interface.Nodes(), controller: h.controller}
+}
+
+type hookedNodes struct {
+	corev1client.NodeInterface
+	controller *Controller
+}
+
+func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.UpdateOptions) (*v1.Node, error) {
+	c := h.controller
+	if !c.opens(node) {
+		return h.NodeInterface.Update(ctx, node, options)
+	}
+	c.ahead.reached(node.Name)
+
+	var result plan.Result
+	err := contain.Panic(func() (err error) {
+		result, err = c.planOpening(ctx, node)
+		return err
+	})
+	if err == nil {
+		var updated *v1.Node
+		updated, err = h.NodeInterface.Update(ctx, result.Node, options)
+		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+			return nil, err
+		}
+		if err == nil {
+			logChanges(ctx, node, result)
+			c.report(node, result)
+			// If the Node is gone by now, this drops what report remembered.
+			c.queue.Add(node.Name)
+			return updated, nil
+		}
+	}
+
+	// An error would make the stock controller ask AWS all over again. Let it
+	// finish, and leave the Node to the reconciler.
+	klog.FromContext(ctx).Info("Holding Node until it can be labelled", "node", klog.KObj(node), "cause", err)
+	return h.NodeInterface.Update(ctx, plan.Hold(c.Policy, node).Node, options)
+}
+
+// opens reports whether writing node would lift the uninitialized taint. After
+// a conflict the stock controller may also rewrite a Node that is already open.
+// When the cache cannot tell, the write is about to conflict anyway.
+func (c *Controller) opens(node *v1.Node) bool {
+	cached := c.Nodes.Get(node.Name)
+	return !plan.IsUninitialized(node) &&
+		(cached == nil || cached.ResourceVersion != node.ResourceVersion || plan.IsUninitialized(cached))
+}
+
+func (c *Controller) planOpening(ctx context.Context, node *v1.Node) (plan.Result, error) {
+	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
+	if !isEC2 {
+		return plan.ForOtherNode(c.Policy, node), nil
+	}
+	snapshot, err := c.Store.Await(ctx, id)
+	if err != nil {
+		return plan.Result{}, err
+	}
+	return plan.ForNode(c.Policy, node, plan.Held, snapshot.Reads), nil
+}

@@ -1,0 +1,157 @@
+package labeler
+
+import (
+	"container/list"
+	"strings"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+const (
+	// aheadWindow gathers the first Nodes of a burst. It hides behind the 100 ms
+	// that the stock cloud spends on its own batching.
+	aheadWindow = 40 * time.Millisecond
+	// aheadRenewal asks again in time for the answer to replace a read that is
+	// about to be too old.
+	aheadRenewal = instances.MaxJoinAge - 250*time.Millisecond
+	// minAheadBatch is more than one stock worker gets through in MaxJoinAge.
+	minAheadBatch = 100
+	// batchPerWorker is about what each of many workers gets through in a second.
+	batchPerWorker = 6
+)
+
+// requester is the part of the store that reading ahead needs.
+type requester interface {
+	Request(ids ...plan.InstanceID)
+	RequestByName(names ...string)
+}
+
+// readAhead has an instance read just before the stock controller gets to its
+// Node, so that the hook does not wait.
+//
+// Reading every Node on arrival would not do. With default flags the stock
+// controller needs minutes for a large burst, and a read is good for seconds.
+// So this mirrors the stock queue, and asks for a batch from its head whenever
+// the Nodes that are up next have no recent read.
+type readAhead struct {
+	store       requester
+	clock       clock.WithDelayedExecution
+	next, batch int
+
+	mu        sync.Mutex
+	line      *list.List // of *waiter, in order of arrival
+	byName    map[string]*list.Element
+	scheduled bool
+}
+
+type waiter struct {
+	name, providerID string
+	askedAt          time.Time
+}
+
+func newReadAhead(store requester, stockWorkers int) *readAhead {
+	return &readAhead{
+		store:  store,
+		clock:  clock.RealClock{},
+		next:   2 * stockWorkers,
+		batch:  max(minAheadBatch, batchPerWorker*stockWorkers),
+		line:   list.New(),
+		byName: map[string]*list.Element{},
+	}
+}
+
+// add puts an uninitialized Node in line, unless it is there.
+func (r *readAhead) add(node *v1.Node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if element, ok := r.byName[node.Name]; ok {
+		if waiterIn(element).providerID == node.Spec.ProviderID {
+			return
+		}
+		r.removeLocked(element)
+	}
+	r.byName[node.Name] = r.line.PushBack(&waiter{name: node.Name, providerID: node.Spec.ProviderID})
+	r.scheduleLocked()
+}
+
+// remove takes out a Node that is gone or open.
+func (r *readAhead) remove(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if element, ok := r.byName[name]; ok {
+		r.removeLocked(element)
+	}
+}
+
+// reached notes that the stock controller is at this Node. Those before it have
+// been taken too, or are stuck, and must not hide the ones that are next.
+func (r *readAhead) reached(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for r.byName[name] != nil {
+		r.removeLocked(r.line.Front())
+	}
+	r.scheduleLocked()
+}
+
+func (r *readAhead) removeLocked(element *list.Element) {
+	delete(r.byName, waiterIn(element).name)
+	r.line.Remove(element)
+}
+
+func (r *readAhead) scheduleLocked() {
+	if r.scheduled {
+		return
+	}
+	for _, w := range r.headLocked(r.next) {
+		if r.clock.Since(w.askedAt) > aheadRenewal {
+			r.scheduled = true
+			r.clock.AfterFunc(aheadWindow, r.ask)
+			return
+		}
+	}
+}
+
+func (r *readAhead) ask() {
+	var ids []plan.InstanceID
+	var names []string
+	r.mu.Lock()
+	r.scheduled = false
+	for _, w := range r.headLocked(r.batch) {
+		w.askedAt = r.clock.Now()
+		// Without a providerID, the stock cloud goes by the name. That is only a
+		// hint of what to read: the hook goes by the providerID in the write.
+		host, _, _ := strings.Cut(w.name, ".")
+		if id, ok := plan.ParseProviderID(w.providerID); ok {
+			ids = append(ids, id)
+		} else if id, ok := plan.ParseProviderID(host); ok && w.providerID == "" {
+			ids = append(ids, id)
+		} else if w.providerID == "" {
+			names = append(names, w.name)
+		}
+	}
+	r.mu.Unlock()
+
+	r.store.Request(ids...)
+	if len(names) > 0 {
+		r.store.RequestByName(names...)
+	}
+}
+
+func (r *readAhead) headLocked(n int) []*waiter {
+	var head []*waiter
+	for element := r.line.Front(); element != nil && len(head) < n; element = element.Next() {
+		head = append(head, waiterIn(element))
+	}
+	return head
+}
+
+func waiterIn(element *list.Element) *waiter {
+	return element.Value.(*waiter)
+}

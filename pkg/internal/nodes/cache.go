@@ -1,0 +1,81 @@
+package nodes
+
+import (
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+const instanceIndex = "node-labeler/instance"
+
+// Cache is the informer's Nodes, by name and by instance.
+type Cache struct {
+	informer coreinformers.NodeIndexInformer
+	lister   corelisters.NodeLister
+}
+
+// NewCache indexes an informer that has not started yet.
+func NewCache(nodes coreinformers.TypedNodeInformer) (*Cache, error) {
+	c := &Cache{informer: nodes.TypedInformer(), lister: nodes.Lister()}
+	err := c.informer.AddTypedIndexers(coreinformers.NodeIndexers{
+		instanceIndex: func(node *v1.Node) ([]string, error) {
+			if id, ok := plan.ParseProviderID(node.Spec.ProviderID); ok {
+				return []string{string(id)}, nil
+			}
+			return nil, nil
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("indexing Nodes by instance: %w", err)
+	}
+	return c, nil
+}
+
+// Get returns the Node, or nil if there is none. It must not be changed.
+func (c *Cache) Get(name string) *v1.Node {
+	node, err := c.lister.Get(name)
+	if err != nil {
+		return nil // A lister's only error is NotFound.
+	}
+	return node
+}
+
+// Of returns the names of the Nodes that claim to be the instance.
+func (c *Cache) Of(id plan.InstanceID) []string {
+	// The only error is a missing index, which NewCache rules out.
+	names, _ := c.informer.GetIndexer().IndexKeys(instanceIndex, string(id))
+	return names
+}
+
+// Instances returns every instance that a Node claims to be.
+func (c *Cache) Instances() []plan.InstanceID {
+	values := c.informer.GetIndexer().ListIndexFuncValues(instanceIndex)
+	ids := make([]plan.InstanceID, len(values))
+	for i, value := range values {
+		ids[i] = plan.InstanceID(value)
+	}
+	return ids
+}
+
+// OnChange calls changed with the name of each Node that is added, deleted, or
+// changed in a way that a plan can see. Status updates are passed over.
+func (c *Cache) OnChange(changed func(name string)) error {
+	_, err := c.informer.AddTypedEventHandler(coreinformers.NodeHandlerFuncs{
+		AddFunc: func(node *v1.Node) { changed(node.Name) },
+		UpdateFunc: func(old, node *v1.Node) {
+			if plan.Differs(old, node) {
+				changed(node.Name)
+			}
+		},
+		DeleteFunc: func(node cache.DeletedObject[*v1.Node]) { changed(node.GetName()) },
+	})
+	if err != nil {
+		return fmt.Errorf("watching Nodes: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+// Reason is the reason of an Event on a Node.
+type Reason string
+
+// The reasons are part of the product's interface. All but DryRun are Warnings.
+const (
+	TagSkipped           Reason = "TagSkipped"
+	TagBlocked           Reason = "TagBlocked"
+	NodeIdentityMismatch Reason = "NodeIdentityMismatch"
+	LabelsPending        Reason = "LabelsPending"
+	StartupTimeout       Reason = "StartupTimeout"
+	LabelConflict        Reason = "LabelConflict"
+	RecordTampered       Reason = "RecordTampered"
+	TaggingFailed        Reason = "TaggingFailed"
+	DryRun               Reason = "DryRun"
+)
+
+// maxMessageLength keeps an Event readable.
+const maxMessageLength = 8 << 10
+
+// Events reports each thing about a Node once for as long as it stays true.
+type Events struct {
+	recorder record.EventRecorder
+	metrics  *metrics.Metrics
+
+	mu       sync.Mutex
+	reported *States[map[topic][]string]
+}
+
+// topic keeps apart the two controllers' notes where they share a reason.
+type topic struct {
+	reason Reason
+	kind   plan.Kind
+}
+
+// NewEvents returns Events that go to recorder.
+func NewEvents(recorder record.EventRecorder, m *metrics.Metrics) *Events {
+	return &Events{
+		recorder: recorder,
+		metrics:  m,
+		reported: NewStates[map[topic][]string](m.CacheEntries.WithLabelValues("events"), nil),
+	}
+}
+
+// Set states all that is true now under this reason, and raises one Event for
+// the notes that are new. One Event for each would not do: client-go merges
+// more than ten alike and loses their text.
+func (e *Events) Set(node *v1.Node, reason Reason, notes ...string) {
+	if fresh := e.swap(node, topic{reason: reason}, notes); len(fresh) > 0 {
+		e.metrics.Warnings.WithLabelValues(string(reason)).Inc()
+		e.recorder.Event(node, v1.EventTypeWarning, string(reason), join(fresh))
+	}
+}
+
+// SetIdentity states the result of the identity check.
+func (e *Events) SetIdentity(node *v1.Node, mismatch error) {
+	if mismatch == nil {
+		e.Set(node, NodeIdentityMismatch)
+		return
+	}
+	e.Set(node, NodeIdentityMismatch, "The Node gets no labels and its instance no tags: "+mismatch.Error())
+}
+
+// SetDryRun states the changes that a controller holds back. The labeler's go
+// under plan.KindLabel and the tagger's under plan.KindTag.
+func (e *Events) SetDryRun(logger klog.Logger, node *v1.Node, kind plan.Kind, changes []string) {
+	fresh := e.swap(node, topic{reason: DryRun, kind: kind}, changes)
+	for _, change := range fresh {
+		logger.Info("Dry run: change not made", "node", klog.KObj(node), "change", change)
+	}
+	if len(fresh) > 0 {
+		e.recorder.Event(node, v1.EventTypeNormal, string(DryRun), "Would "+join(fresh))
+	}
+}
+
+// Forget drops what was reported about a deleted Node.
+func (e *Events) Forget(name string) {
+	e.reported.Forget(name)
+}
+
+// swap stores the notes and returns those that were not there before.
+func (e *Events) swap(node *v1.Node, t topic, notes []string) []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	reported := e.reported.For(node)
+	before := (*reported)[t]
+	if len(notes) == 0 {
+		delete(*reported, t)
+		return nil
+	}
+	if *reported == nil {
+		*reported = map[topic][]string{}
+	}
+	(*reported)[t] = notes
+	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(before, note) })
+}
+
+func join(notes []string) string {
+	length := 0
+	for i, note := range notes {
+		if length += len(note); length > maxMessageLength && i > 0 {
+			return fmt.Sprintf("%s | and %d more; see kubectl node-labeler explain", strings.Join(notes[:i], " | "), len(notes)-i)
+		}
+	}
+	return strings.Join(notes, " | ")
+}

@@ -1,0 +1,30 @@
+package nodes
+
+import (
+	"context"
+	"fmt"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+// FieldManager names the product in managedFields and as the source of Events.
+const FieldManager = "aws-node-labeler"
+
+// Patch turns node into next, or fails with a conflict if node is out of date.
+// Unlike an update, it keeps the fields that this client does not know.
+func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node) error {
+	patch, err := plan.MergePatch(node, next)
+	if err != nil {
+		return fmt.Errorf("encoding the patch for Node %s: %w", node.Name, err)
+	}
+	_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	if err != nil {
+		return fmt.Errorf("patching Node %s: %w", node.Name, err)
+	}
+	return nil
+}
