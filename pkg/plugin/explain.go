@@ -1,0 +1,86 @@
+package plugin
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+func newExplainCommand(o *options) *cobra.Command {
+	return &cobra.Command{
+		Use:               "explain NODE",
+		Short:             "Show the fate of each of a Node's tags, and why it is held",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: o.completeNodes,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			p, config, err := o.load()
+			if err != nil {
+				return err
+			}
+			subjects, err := o.readLive(cmd.Context(), p, config, names, "")
+			if err != nil {
+				return err
+			}
+			s := subjects[0]
+			doc := explanation{nodeReport: reportOn(p, s, false), read: s.instance != nil}
+			if doc.read {
+				doc.Entries = append(doc.Entries, entriesOf(plan.Unselected(p, s.instance), nil)...)
+			}
+			doc.Held = whyHeld(p, s, doc.Unknown)
+			return o.output.print(cmd.OutOrStdout(), doc)
+		},
+	}
+}
+
+type explanation struct {
+	nodeReport
+	// Held is empty for a Node that is open.
+	Held string `json:"held,omitempty"`
+
+	read bool
+}
+
+func whyHeld(p *policy.Policy, s subject, unknown string) string {
+	switch {
+	case plan.IsUninitialized(s.node):
+		return "by the uninitialized taint, until a cloud controller manager initializes it; check that one runs with * in --controllers, and read its log"
+	case !plan.HasStartupTaint(p, s.node):
+		return ""
+	case unknown != "":
+		return fmt.Sprintf("by the taint %s, because %s; --%s would release it", p.StartupTaint, unknown, policy.FlagStartupTimeout)
+	default:
+		return fmt.Sprintf("by the taint %s, although it can be planned from here; check that the labeler runs, and see the Node's LabelsPending Event", p.StartupTaint)
+	}
+}
+
+func (e explanation) rows() [][]string {
+	identity := "not checked"
+	if e.Identity != "" {
+		identity = "FAILED: " + e.Identity
+	} else if e.read && e.Unknown == "" {
+		identity = "passed"
+	}
+	rows := [][]string{
+		{"Node:", e.Node},
+		{"Instance:", cmp.Or(string(e.Instance), "none; the providerID names no EC2 instance")},
+		{"Identity:", identity},
+		{"Held:", cmp.Or(e.Held, "no")},
+	}
+	if e.Record != "" {
+		rows = append(rows, []string{"Record:", string(e.Record)})
+	}
+	if e.Unknown != "" {
+		rows = append(rows, []string{"Unknown:", e.Unknown})
+	}
+	if len(e.Entries) > 0 {
+		rows = append(rows, nil, []string{"SOURCE", "TARGET", "RESULT", "DETAIL"})
+	}
+	for _, entry := range e.Entries {
+		rows = append(rows, []string{entry.source(), entry.yields(), entry.Result, entry.Detail})
+	}
+	return rows
+}

@@ -1,0 +1,112 @@
+package plugin
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const flagAnyAttached = "attached-without-cluster-tag"
+
+func newIAMPolicyCommand(o *options) *cobra.Command {
+	var anyAttached bool
+	cmd := &cobra.Command{
+		Use:   "iam-policy",
+		Short: "Print the least IAM policy for this configuration",
+		Long: `Print the least IAM policy for this configuration.
+
+It covers the labeler and the tagger. In-process, the stock controllers need
+their own policy as well. For China or GovCloud, give --region.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, config, err := o.load()
+			if err != nil {
+				return err
+			}
+			if len(p.InstanceTags) > 0 && p.ClusterID == "" {
+				return fmt.Errorf("tag writes are scoped to a cluster; set --%s", policy.FlagClusterID)
+			}
+			if !anyAttached && (p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface)) {
+				note(cmd, "warning: volumes and interfaces must carry the cluster's tag too; have the launch template add it, or set --"+flagAnyAttached)
+			}
+			partition := partitionOf(cmp.Or(config.Cloud.Global.Zone, config.Cloud.Global.Region))
+			return cmp.Or(o.output, formatJSON).print(cmd.OutOrStdout(), newIAMPolicy(p, partition, anyAttached))
+		},
+	}
+	cmd.Flags().BoolVar(&anyAttached, flagAnyAttached, false,
+		"Scope writes to volumes and interfaces by tag keys alone. Auto Scaling does not pass the cluster's tag on to them.")
+	return cmd
+}
+
+type iamPolicy struct {
+	Version   string
+	Statement []iamStatement
+}
+
+type iamStatement struct {
+	Sid      string
+	Effect   string
+	Action   []instances.Action
+	Resource []string
+	// Condition has the values by operator and key.
+	Condition map[string]map[string][]string `json:",omitempty"`
+}
+
+// rows is unused: a policy is printed as JSON by default.
+func (iamPolicy) rows() [][]string { return nil }
+
+func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolicy {
+	// Describe calls cannot be scoped to resources.
+	doc := iamPolicy{Version: "2012-10-17", Statement: []iamStatement{
+		{Sid: "Read", Effect: "Allow", Action: instances.ReadActions(p), Resource: []string{"*"}},
+	}}
+	var keys, scoped, unscoped []string
+	for _, tag := range p.InstanceTags {
+		keys = append(keys, tag.Key)
+	}
+	for _, resource := range p.Resources {
+		switch arn := fmt.Sprintf("arn:%s:ec2:*:*:%s/*", partition, resource); {
+		case !p.Tags(resource):
+		case anyAttached && resource != policy.ResourceInstance:
+			unscoped = append(unscoped, arn)
+		default:
+			scoped = append(scoped, arn)
+		}
+	}
+
+	allowWrites := func(sid string, resources []string) map[string]map[string][]string {
+		condition := map[string]map[string][]string{
+			"ForAllValues:StringEquals": {"aws:TagKeys": keys},
+			// ForAllValues holds for a call without tags, and that deletes them all.
+			"Null": {"aws:TagKeys": {"false"}},
+		}
+		doc.Statement = append(doc.Statement, iamStatement{
+			Sid: sid, Effect: "Allow", Action: []instances.Action{instances.CreateTags, instances.DeleteTags}, Resource: resources, Condition: condition,
+		})
+		return condition
+	}
+	if len(scoped) > 0 {
+		allowWrites("TagByClusterTag", scoped)["Null"]["aws:ResourceTag/"+policy.ClusterTagPrefix+p.ClusterID] = []string{"false"}
+		allowWrites("TagByLegacyClusterTag", scoped)["StringEquals"] = map[string][]string{"aws:ResourceTag/" + policy.LegacyClusterTag: {p.ClusterID}}
+	}
+	if len(unscoped) > 0 {
+		allowWrites("TagAttached", unscoped)
+	}
+	return doc
+}
+
+func partitionOf(region string) string {
+	switch {
+	case strings.HasPrefix(region, "cn-"):
+		return "aws-cn"
+	case strings.HasPrefix(region, "us-gov-"):
+		return "aws-us-gov"
+	default:
+		return "aws"
+	}
+}

@@ -1,0 +1,170 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const (
+	defaultRequestTimeout = 30 * time.Second
+	kubeQPS, kubeBurst    = 50, 100
+)
+
+// subject is a Node and what is known of its instance.
+type subject struct {
+	node *v1.Node
+	// instance is nil for a Node that is no instance, and if unknown is set.
+	instance *plan.Instance
+	unknown  error
+	// resourceTags has the tags of what the tagger writes to, by ID.
+	resourceTags map[string]map[string]string
+}
+
+// load reads the policy and the cloud config as the controller does.
+func (o *options) load() (*policy.Policy, instances.Config, error) {
+	p, err := o.policy.Load()
+	if err != nil {
+		return nil, instances.Config{}, err
+	}
+	config, err := instances.ReadConfig(o.cloudConfig)
+	if err != nil {
+		return nil, instances.Config{}, err
+	}
+	p.ClusterID, config.Profile = cmp.Or(p.ClusterID, config.ClusterID()), o.profile
+	if o.region != "" {
+		config.Cloud.Global.Zone, config.Cloud.Global.Region = "", o.region
+	}
+	return p, config, nil
+}
+
+func (o *options) client() (kubernetes.Interface, error) {
+	config, err := o.kube.ToRESTConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; set --kubeconfig or KUBECONFIG")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	config.QPS, config.Burst, config.Timeout = kubeQPS, kubeBurst, cmp.Or(config.Timeout, defaultRequestTimeout)
+	return kubernetes.NewForConfig(config)
+}
+
+// getNodes returns the named Nodes, or else those that match the selector.
+func getNodes(ctx context.Context, client kubernetes.Interface, names []string, selector string) ([]v1.Node, error) {
+	if len(names) == 0 {
+		list, err := nodes.List(ctx, client, selector)
+		if err != nil {
+			return nil, err
+		}
+		return list.Items, nil
+	}
+	if selector != "" {
+		return nil, errors.New("give Node names or --selector, not both")
+	}
+	var found []v1.Node
+	for _, name := range names {
+		node, err := client.CoreV1().Nodes().Get(ctx, strings.TrimPrefix(name, "node/"), metav1.GetOptions{})
+		if err != nil {
+			return nil, fmt.Errorf("reading Node %s: %w", name, err)
+		}
+		found = append(found, *node)
+	}
+	return found, nil
+}
+
+// readLive reads Nodes from the cluster and their instances from AWS.
+func (o *options) readLive(ctx context.Context, p *policy.Policy, config instances.Config, names []string, selector string) ([]subject, error) {
+	kube, err := o.client()
+	if err != nil {
+		return nil, err
+	}
+	found, err := getNodes(ctx, kube, names, selector)
+	if err != nil {
+		return nil, err
+	}
+	subjects, ids := make([]subject, len(found)), sets.New[plan.InstanceID]()
+	for i := range found {
+		subjects[i].node = &found[i]
+		if id, ok := plan.ParseProviderID(found[i].Spec.ProviderID); ok {
+			ids.Insert(id)
+			config.FallbackRegion = cmp.Or(config.FallbackRegion, plan.RegionOf(strings.TrimPrefix(found[i].Spec.ProviderID, "aws:///")))
+		}
+	}
+	if ids.Len() == 0 {
+		return subjects, nil
+	}
+
+	client, err := instances.NewClient(ctx, config, p, metrics.New())
+	if err != nil {
+		return nil, err
+	}
+	results := client.Describe(ctx, sets.List(ids), 0)
+	for i := range subjects {
+		if id, ok := plan.ParseProviderID(subjects[i].node.Spec.ProviderID); ok {
+			if _, failed := errors.AsType[*instances.CallError](results[id].Err); failed {
+				return nil, awsError(client, results[id].Err)
+			}
+			if subjects[i].instance = results[id].Instance; results[id].Err != nil {
+				subjects[i].unknown = fmt.Errorf("%w (asked %s)", results[id].Err, client.Region())
+			}
+		}
+	}
+	return subjects, readResourceTags(ctx, client, p, subjects)
+}
+
+func readResourceTags(ctx context.Context, client *instances.Client, p *policy.Policy, subjects []subject) error {
+	all := map[string]map[string]string{}
+	var attached []string
+	for i, s := range subjects {
+		if s.instance != nil {
+			subjects[i].resourceTags, all[string(s.instance.ID)] = all, s.instance.Tags
+			attached = append(attached, plan.AttachedIDs(plan.Resources(p, s.instance))...)
+		}
+	}
+	tags, err := client.ResourceTags(ctx, attached)
+	if err != nil {
+		return awsError(client, err)
+	}
+	maps.Copy(all, tags)
+	return nil
+}
+
+func awsError(client *instances.Client, err error) error {
+	detail := strings.Join(strings.Fields(instances.Detail(err).Error()), " ")
+	return fmt.Errorf("reading from AWS in %s: %w (%s)", client.Region(), err, detail)
+}
+
+// completeNodes completes Node names.
+func (o *options) completeNodes(cmd *cobra.Command, given []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	client, err := o.client()
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	found, _ := getNodes(cmd.Context(), client, nil, "") // A shell has no place for the error.
+	var names []string
+	for _, node := range found {
+		if strings.HasPrefix(node.Name, prefix) && !slices.Contains(given, node.Name) {
+			names = append(names, node.Name)
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

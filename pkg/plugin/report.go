@@ -1,0 +1,160 @@
+package plugin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// Results of an entry, beside the planner's verdicts and actions.
+const (
+	resultUnchanged  = "unchanged"
+	resultNotWritten = "not written"
+)
+
+const newerRecord = "a later release wrote its record, so this release leaves the Node alone"
+
+// nodeReport is the plan for one Node.
+type nodeReport struct {
+	Node     string          `json:"node"`
+	Instance plan.InstanceID `json:"instance,omitempty"`
+	// Unknown says why nothing can be planned, and Identity why the check failed.
+	Unknown  string           `json:"unknown,omitempty"`
+	Identity string           `json:"identityMismatch,omitempty"`
+	Record   plan.RecordState `json:"record,omitempty"`
+	Entries  []entry          `json:"entries"`
+}
+
+// entry is one tag or rule entry and its fate, or a change that has neither.
+type entry struct {
+	Tag      string    `json:"tag,omitempty"`
+	TagValue string    `json:"tagValue,omitempty"`
+	Rule     string    `json:"rule,omitempty"`
+	Resource string    `json:"resource,omitempty"`
+	Kind     plan.Kind `json:"kind,omitempty"`
+	Target   string    `json:"target,omitempty"`
+	Result   string    `json:"result"`
+	Detail   string    `json:"detail,omitempty"`
+}
+
+func (e entry) source() string {
+	if e.Tag != "" {
+		return e.Tag + "=" + e.TagValue
+	}
+	return cmp.Or(e.Rule, "-")
+}
+
+func (e entry) yields() string {
+	text := strings.TrimSpace(string(e.Kind) + " " + e.Target)
+	if e.Resource != "" {
+		text += " on " + e.Resource
+	}
+	return cmp.Or(text, "-")
+}
+
+// reportOn plans for a subject. joining treats it as a Node that has yet to open.
+func reportOn(p *policy.Policy, s subject, joining bool) nodeReport {
+	r := nodeReport{Node: s.node.Name, Entries: []entry{}}
+	r.Instance, _ = plan.ParseProviderID(s.node.Spec.ProviderID)
+	var result plan.Result
+	switch {
+	case s.unknown != nil:
+		r.Unknown = s.unknown.Error()
+		return r
+	case s.instance != nil:
+		phase := plan.Running
+		if joining || plan.HasStartupTaint(p, s.node) || plan.IsUninitialized(s.node) {
+			phase = plan.Held
+		}
+		// One read stands for two, to show the removals that a second would confirm.
+		result = plan.ForNode(p, s.node, phase, plan.Reads{Current: s.instance, Previous: s.instance})
+	case s.node.Spec.ProviderID == "" && plan.IsUninitialized(s.node):
+		r.Unknown = "it has no providerID yet"
+		return r
+	default:
+		result = plan.ForOtherNode(p, s.node)
+	}
+
+	if r.Record = result.Record; r.Record == plan.RecordNewer {
+		r.Unknown = newerRecord
+		return r
+	}
+	r.Entries = entriesOf(result.Outcomes, result.Changes)
+	if result.Identity != nil {
+		r.Identity = result.Identity.Error()
+	} else if s.resourceTags != nil {
+		s.node = result.Node
+		r.Entries = append(r.Entries, taggerEntries(p, s)...)
+	}
+	return r
+}
+
+// entriesOf pairs each outcome with the change that it causes.
+func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
+	entries, changes := []entry{}, slices.Clone(changes)
+	for _, o := range outcomes {
+		e := entry{Tag: o.Source, TagValue: o.TagValue, Kind: o.Kind, Target: o.Target(), Result: string(o.Verdict), Detail: o.Detail}
+		if o.FromRule {
+			e.Tag, e.Rule = "", o.Source
+		}
+		if o.Quiet {
+			e.Detail = "the Node has it from elsewhere, so nothing is lost"
+		}
+		if o.Verdict == plan.Applied {
+			e.Result = resultUnchanged
+			if i := slices.IndexFunc(changes, func(c plan.Change) bool { return c.Kind == e.Kind && c.Target == e.Target }); i >= 0 {
+				e.Result, changes = string(changes[i].Action), slices.Delete(changes, i, i+1)
+			}
+		}
+		entries = append(entries, e)
+	}
+	for _, change := range changes {
+		entries = append(entries, entry{Kind: change.Kind, Target: change.Target, Result: string(change.Action)})
+	}
+	return entries
+}
+
+func taggerEntries(p *policy.Policy, s subject) []entry {
+	record, known := plan.ReadTagRecord(s.node)
+	if !known {
+		return []entry{{Kind: plan.KindTag, Result: resultNotWritten, Detail: newerRecord}}
+	}
+	var entries []entry
+	for _, resource := range plan.Resources(p, s.instance) {
+		result := plan.ForResource(p, plan.TagInput{
+			Node: s.node, Instance: s.instance, Resource: resource, Actual: s.resourceTags[resource.ID], Written: record[resource.ID],
+		})
+		for _, e := range entriesOf(nil, result.Changes) {
+			e.Resource = resource.ID
+			entries = append(entries, e)
+		}
+		for _, problem := range result.Problems {
+			entries = append(entries, entry{Resource: resource.ID, Kind: plan.KindTag, Result: resultNotWritten, Detail: problem})
+		}
+	}
+	return entries
+}
+
+// planDocument is the output of plan and of cleanup.
+type planDocument struct {
+	Nodes []nodeReport `json:"nodes"`
+}
+
+func (d planDocument) rows() [][]string {
+	var rows [][]string
+	for _, r := range d.Nodes {
+		if r.Unknown != "" {
+			rows = append(rows, []string{r.Node, "-", "-", "unknown: " + r.Unknown})
+		}
+		for _, e := range r.Entries {
+			rows = append(rows, []string{r.Node, e.source(), e.yields(), e.Result})
+		}
+	}
+	if len(rows) == 0 {
+		return nil
+	}
+	return slices.Insert(rows, 0, []string{"NODE", "SOURCE", "TARGET", "RESULT"})
+}
