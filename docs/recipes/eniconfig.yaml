@@ -1,0 +1,11 @@
+apiVersion: tags.ec2.aws.amazon.com/v1alpha1
+kind: NodeLabelerConfiguration
+rules:
+# One ENIConfig for each zone.
+- labels:
+    k8s.amazonaws.com/eniConfig: eni-config-${zone}
+# A later rule wins: these subnets each have an ENIConfig of their own.
+- match:
+    subnet-id: [subnet-0bbbbbbbbbbbbbbbb]
+  labels:
+    k8s.amazonaws.com/eniConfig: eni-config-${subnet-id}

@@ -1,0 +1,5 @@
+apiVersion: tags.ec2.aws.amazon.com/v1alpha1
+kind: NodeLabelerConfiguration
+rules:
+- labels:
+    storage: ${storage}

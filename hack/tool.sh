@@ -1,0 +1,121 @@
+#!/usr/bin/env bash
+# Prints the directory that holds a tool, and installs the tool there first if
+# it must. What it is doing goes to standard error.
+#
+#   kubernetes     etcd, kube-apiserver, kube-scheduler and kubectl: from
+#                  KUBEBUILDER_ASSETS if set; else conda-forge's KUBE_VERSION if
+#                  micromamba is there; else, or with KUBE_VERSION=source, built
+#                  from hack/tools.
+#   helm, golangci-lint
+#                  from conda-forge, else built with Go.
+#   moto           from conda-forge, else from a Python virtual environment.
+set -euo pipefail
+
+readonly kube_version=${KUBE_VERSION:-1.34}
+readonly helm_version=4.2.0 golangci_lint_version=2.12.2 moto_version=5.1.22
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+readonly root cache=${XDG_CACHE_HOME:-$HOME/.cache}/aws-node-labeler
+
+say() { echo "hack/tool.sh: $*" >&2; }
+has_micromamba() { command -v micromamba >/dev/null; }
+
+# cached NAME INSTALLER ARGS... runs the installer with $prefix set, unless it
+# has finished before, and prints the directory of the programs.
+cached() {
+  local prefix=$cache/$1
+  shift
+  if [[ ! -e $prefix/.complete ]]; then
+    rm -rf "$prefix"
+    mkdir -p "$cache"
+    "$@" >&2
+    touch "$prefix/.complete"
+  fi
+  echo "$prefix/bin"
+}
+
+from_conda() {
+  say "installing $* from conda-forge into $prefix"
+  micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+from_go() {
+  say "micromamba is not installed, so building $1 into $prefix; this takes minutes"
+  GOBIN=$prefix/bin go install "$1"
+}
+
+from_pip() {
+  say "micromamba is not installed, so installing $1 with pip into $prefix"
+  python3 -m venv "$prefix"
+  "$prefix/bin/pip" install --quiet "$1"
+}
+
+source_version() { awk '$1 == "k8s.io/kubernetes" { print $2 } $2 == "k8s.io/kubernetes" { print $3 }' "$root/hack/tools/go.mod"; }
+
+from_source() {
+  local version name
+  version=$(source_version)
+  say "building Kubernetes $version and etcd into $prefix; this takes about ten minutes on two cores"
+  for name in kube-apiserver kube-scheduler kubectl; do
+    say "building $name"
+    go build -C "$root/hack/tools" -o "$prefix/bin/$name" \
+      -ldflags "-X k8s.io/component-base/version.gitVersion=$version" "k8s.io/kubernetes/cmd/$name"
+  done
+  say "building etcd"
+  go build -C "$root/hack/tools" -o "$prefix/bin/etcd" go.etcd.io/etcd/server/v3
+}
+
+kubernetes() {
+  if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
+    local name
+    for name in etcd kube-apiserver kube-scheduler kubectl; do
+      if [[ ! -x $KUBEBUILDER_ASSETS/$name ]]; then
+        say "KUBEBUILDER_ASSETS=$KUBEBUILDER_ASSETS has no $name; add it, or unset the variable"
+        exit 1
+      fi
+    done
+    say "using KUBEBUILDER_ASSETS=$KUBEBUILDER_ASSETS"
+    (cd "$KUBEBUILDER_ASSETS" && pwd)
+  elif [[ $kube_version != source ]] && has_micromamba; then
+    say "using Kubernetes $kube_version from conda-forge"
+    cached "kubernetes-$kube_version" from_conda "kubernetes-server=$kube_version" "kubernetes-client=$kube_version" etcd
+  elif [[ ${KUBE_VERSION:-source} != source ]]; then
+    say "KUBE_VERSION=$KUBE_VERSION needs micromamba; install it, or unset the variable"
+    exit 1
+  else
+    say "using Kubernetes $(source_version), built from source"
+    cached "kubernetes-source-$(source_version)" from_source
+  fi
+}
+
+export CGO_ENABLED=0
+case ${1:-} in
+kubernetes)
+  kubernetes
+  ;;
+helm)
+  if has_micromamba; then
+    cached "helm-$helm_version" from_conda "kubernetes-helm=$helm_version"
+  else
+    cached "helm-$helm_version" from_go "helm.sh/helm/v4/cmd/helm@v$helm_version"
+  fi
+  ;;
+golangci-lint)
+  if has_micromamba; then
+    cached "golangci-lint-$golangci_lint_version" from_conda "golangci-lint=$golangci_lint_version"
+  else
+    cached "golangci-lint-$golangci_lint_version" from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version"
+  fi
+  ;;
+moto)
+  if has_micromamba; then
+    cached "moto-$moto_version" from_conda "moto=$moto_version" flask flask-cors
+  else
+    cached "moto-$moto_version" from_pip "moto[ec2,server]==$moto_version"
+  fi
+  ;;
+*)
+  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|moto"
+  exit 2
+  ;;
+esac

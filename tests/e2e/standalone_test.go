@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+// elect turns on leader election, with a lease that a test can wait out.
+var elect = []string{"--leader-elect", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms"}
+
+func TestStandaloneRunsBesideTheStockManager(t *testing.T) {
+	e := newEnv(t)
+	e.stock("--leader-elect")
+	m := e.standalone("--leader-elect", autoscalerTags, allowRoles)
+
+	firstLine, _, _ := strings.Cut(m.Log(), "\n")
+	contains(t, firstLine, "standalone mode", "initialized by another cloud controller manager")
+	contains(t, m.Log(), `--kube-api-qps="100"`)
+	contains(t, e.kubectl("", "get", "leases", "--namespace=kube-system"), "aws-node-labeler", "cloud-controller-manager")
+
+	name := e.join(e.aws.Launch(gpuInstance), harness.Uninitialized, harness.Startup)
+	e.opensWith(name, gpuPlan, label("topology.kubernetes.io/zone", "us-east-1a"))
+	e.hasEvents(name)
+}
+
+func TestStartupTaintIsLiftedInOneWriteAndAgainIfPutBack(t *testing.T) {
+	e := newEnv(t)
+	e.standalone(autoscalerTags, allowRoles)
+	name := e.join(e.aws.Launch(gpuInstance), harness.Startup)
+	e.opensWith(name, gpuPlan)
+	e.hasVersions(name, 2)
+
+	e.aws.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Internal)})
+	e.edit(name, addTaint(harness.Startup))
+	e.opensWith(name, gpuPlan)
+	e.hasVersions(name, 4)
+}
+
+func TestStartupTaintKeyCanBeChosen(t *testing.T) {
+	e := newEnv(t)
+	const key = "startup-taint.cluster-autoscaler.kubernetes.io/labels"
+	e.standalone("--node-labeler-startup-taint=" + key)
+	name := e.join(e.aws.Launch(webInstance), noSchedule(key, "true"))
+	e.eventually(name, webPlan, taints())
+	e.hasVersions(name, 2)
+}
+
+func TestKillingTheLeaderInABurstLeavesNoGapAndNoNodeHeld(t *testing.T) {
+	e := newEnv(t)
+	e.aws.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+	e.stock(tuned...)
+	flags := slices.Concat(harness.StandaloneFlags(autoscalerTags, allowRoles, "--kube-api-qps=30", "--kube-api-burst=10"), elect)
+	leader := e.start(managerBinary, flags...)
+	standby := e.serve(managerBinary, e.aws.URL(), flags...)
+
+	_, nodes := e.fleet(200, gpuInstance, harness.Uninitialized, harness.Startup)
+	registered := make(chan error)
+	go func() { registered <- e.cluster.RegisterAll(t.Context(), nodes, 4) }()
+	e.must(e.history.WaitFor(t.Context(), timeout, nodes[:10], open))
+	leader.Kill()
+	e.must(<-registered)
+	if standby.Leading() || open(e.get(nodes[len(nodes)-1].Name)) == nil {
+		t.Fatal("the burst was over, or the standby led, before the leader was killed")
+	}
+
+	for _, node := range nodes {
+		e.opensWith(node.Name, gpuPlan)
+	}
+}

@@ -1,0 +1,147 @@
+package fakeaws
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+)
+
+// Tags are a resource's tags.
+type Tags = map[string]string
+
+// Instance is a machine. Launch fills in what is left empty.
+type Instance struct {
+	ID, PrivateDNSName string
+	Type, Arch         string
+	Zone, Subnet       string
+	Lifecycle, State   string
+	// Group is the name of its Auto Scaling group.
+	Group string
+	// Tags is read by Launch only. It adds the cluster's tag, unless Foreign is set.
+	Tags    Tags
+	Foreign bool
+
+	MetadataTags bool
+	// Hidden instances are left out of filters, like those of EKS Auto Mode.
+	Hidden bool
+	// VisibleAt is when EC2 starts to know the instance.
+	VisibleAt time.Time
+
+	// Launch adds the root volume and the primary interface in front of these.
+	Volumes, Interfaces []Attachment
+
+	launched time.Time
+	ip       string
+}
+
+// Attachment is a volume or a network interface.
+type Attachment struct {
+	ID string
+	// After is how long after the launch it was attached.
+	After time.Duration
+	// Tags is read by Launch only.
+	Tags Tags
+}
+
+// ProviderID is what the instance's kubelet registers.
+func (i Instance) ProviderID() string { return "aws:///" + i.Zone + "/" + i.ID }
+
+// account is the state of the fake. The Server's lock guards it.
+type account struct {
+	launches  int
+	instances map[string]*Instance
+	// tags has an entry for each resource, and for each group by its name.
+	tags map[string]Tags
+}
+
+func newAccount() account {
+	return account{instances: map[string]*Instance{}, tags: map[string]Tags{}}
+}
+
+// Launch adds an instance, and returns it as it was filled in.
+func (s *Server) Launch(in Instance) Instance {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.launches++
+	n := s.launches
+	in.ID = cmp.Or(in.ID, fmt.Sprintf("i-%017x", n))
+	in.ip = fmt.Sprintf("10.0.%d.%d", 1+n/250, 4+n%250)
+	in.PrivateDNSName = cmp.Or(in.PrivateDNSName, "ip-"+strings.ReplaceAll(in.ip, ".", "-")+".ec2.internal")
+	in.Type, in.Arch = cmp.Or(in.Type, "m5.large"), cmp.Or(in.Arch, "x86_64")
+	in.Zone, in.Subnet = cmp.Or(in.Zone, Region+"a"), cmp.Or(in.Subnet, Subnet)
+	in.State, in.launched = cmp.Or(in.State, "running"), time.Now().Add(-time.Hour).UTC()
+	in.Volumes = append([]Attachment{{ID: fmt.Sprintf("vol-%017x", n)}}, in.Volumes...)
+	in.Interfaces = append([]Attachment{{ID: fmt.Sprintf("eni-%017x", n)}}, in.Interfaces...)
+
+	tags := s.createLocked(in.ID, in.Tags)
+	if !in.Foreign {
+		tags["kubernetes.io/cluster/"+ClusterID] = "owned"
+	}
+	if in.Group != "" {
+		tags["aws:autoscaling:groupName"] = in.Group
+		s.createLocked(in.Group, nil)
+	}
+	for _, attachments := range [][]Attachment{in.Volumes, in.Interfaces} {
+		for _, attachment := range attachments {
+			s.createLocked(attachment.ID, attachment.Tags)
+		}
+	}
+	stored := in
+	s.instances[in.ID] = &stored
+	return in
+}
+
+func (s *Server) createLocked(id string, tags Tags) Tags {
+	if s.tags[id] == nil {
+		s.tags[id] = Tags{}
+	}
+	maps.Copy(s.tags[id], tags)
+	return s.tags[id]
+}
+
+// Edit changes an instance.
+func (s *Server) Edit(id string, edit func(*Instance)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit(s.instances[id])
+}
+
+// Forget makes an instance unknown, as it is an hour after its termination.
+func (s *Server) Forget(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.instances, id)
+	delete(s.tags, id)
+}
+
+// Tag sets tags on a resource, or on a group by its name.
+func (s *Server) Tag(id string, tags Tags) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.createLocked(id, tags)
+}
+
+// Untag deletes tags from a resource or a group.
+func (s *Server) Untag(id string, keys ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range keys {
+		delete(s.tags[id], key)
+	}
+}
+
+// TagsOf returns the tags of a resource or a group.
+func (s *Server) TagsOf(id string) Tags {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.tags[id])
+}
+
+func (a *account) visible(id string) bool {
+	if instance := a.instances[id]; instance != nil {
+		return !time.Now().Before(instance.VisibleAt)
+	}
+	return a.tags[id] != nil
+}

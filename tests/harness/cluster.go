@@ -1,0 +1,146 @@
+package harness
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+)
+
+// Cluster is etcd and an API server with Node and RBAC authorization and
+// NodeRestriction.
+type Cluster struct {
+	// Dir holds all of its files, and goes with Stop.
+	Dir string
+	// Bin holds the Kubernetes programs.
+	Bin string
+	// Config, Client and Kubeconfig are an administrator's.
+	Config     *rest.Config
+	Client     kubernetes.Interface
+	Kubeconfig string
+
+	etcd, apiServer *Process
+	apiServerArgs   []string
+}
+
+// StartCluster starts the programs in bin, a directory from Tool.
+func StartCluster(ctx context.Context, bin string) (*Cluster, error) {
+	dir, err := os.MkdirTemp("", "aws-node-labeler-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Dir: dir, Bin: bin}
+	if err := c.start(ctx); err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) start(ctx context.Context) error {
+	etcdURL := fmt.Sprintf("http://127.0.0.1:%d", FreePort())
+	peerURL := fmt.Sprintf("http://127.0.0.1:%d", FreePort())
+	var err error
+	c.etcd, err = StartProcess(c.Dir, nil, filepath.Join(c.Bin, "etcd"),
+		"--data-dir=etcd", "--unsafe-no-fsync", "--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
+		"--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL, "--initial-cluster=default="+peerURL)
+	if err != nil {
+		return err
+	}
+
+	token, port := rand.Text(), FreePort()
+	ca, certErr := WriteCertificate(c.Dir)
+	signingKey, keyErr := keyutil.MakeEllipticPrivateKeyPEM()
+	if err := errors.Join(certErr, keyErr,
+		os.WriteFile(filepath.Join(c.Dir, "signing.key"), signingKey, 0o600),
+		os.WriteFile(filepath.Join(c.Dir, "tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600),
+	); err != nil {
+		return err
+	}
+	c.apiServerArgs = []string{
+		"--etcd-servers=" + etcdURL,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprintf("--secure-port=%d", port),
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
+		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--client-ca-file=tls.crt",
+		"--requestheader-client-ca-file=tls.crt", "--requestheader-allowed-names=none", "--token-auth-file=tokens.csv",
+		"--service-account-key-file=signing.key", "--service-account-signing-key-file=signing.key",
+		"--service-account-issuer=https://127.0.0.1",
+		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+		// These two need kube-controller-manager to finish their work.
+		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+	}
+
+	c.Config = &rest.Config{
+		Host:            fmt.Sprintf("https://127.0.0.1:%d", port),
+		BearerToken:     token,
+		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+		ContentConfig:   rest.ContentConfig{ContentType: runtime.ContentTypeProtobuf},
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{},
+	}
+	if c.Client, err = kubernetes.NewForConfig(c.Config); err != nil {
+		return err
+	}
+	if c.Kubeconfig, err = c.WriteKubeconfig(token); err != nil {
+		return err
+	}
+	return c.RestartAPIServer(ctx)
+}
+
+// RestartAPIServer kills the API server, and waits until a new one is ready.
+func (c *Cluster) RestartAPIServer(ctx context.Context) (err error) {
+	c.apiServer.Kill()
+	if c.apiServer, err = StartProcess(c.Dir, nil, filepath.Join(c.Bin, "kube-apiserver"), c.apiServerArgs...); err != nil {
+		return err
+	}
+	return c.apiServer.WaitUntil(ctx, func() error {
+		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	})
+}
+
+// StartScheduler starts kube-scheduler. The caller kills it.
+func (c *Cluster) StartScheduler() (*Process, error) {
+	return StartProcess(c.Dir, nil, filepath.Join(c.Bin, "kube-scheduler"), "--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0")
+}
+
+// Stop ends the programs and removes their files.
+func (c *Cluster) Stop() {
+	c.apiServer.Kill()
+	c.etcd.Kill()
+	if err := os.RemoveAll(c.Dir); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	}
+}
+
+// WriteKubeconfig writes a kubeconfig for a token, and returns its path.
+func (c *Cluster) WriteKubeconfig(token string) (string, error) {
+	path := filepath.Join(c.Dir, "kubeconfig-"+rand.Text()[:6])
+	return path, clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{"local": {Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"local": {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{"local": {Cluster: "local", AuthInfo: "local"}},
+		CurrentContext: "local",
+	}, path)
+}
+
+// WriteCertificate writes a new tls.crt and tls.key for 127.0.0.1 into dir, and
+// returns the certificates that a client must trust.
+func WriteCertificate(dir string) ([]byte, error) {
+	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	return certificate, errors.Join(
+		os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600),
+		os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600))
+}
