@@ -106,7 +106,8 @@ func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
 		if o.Verdict == plan.Applied {
 			e.Result = resultUnchanged
 			if i := slices.IndexFunc(changes, func(c plan.Change) bool { return c.Kind == e.Kind && c.Target == e.Target }); i >= 0 {
-				e.Result, changes = string(changes[i].Action), slices.Delete(changes, i, i+1)
+				e.Result = string(changes[i].Action)
+				changes = slices.Delete(changes, i, i+1)
 			}
 		}
 		entries = append(entries, e)

@@ -17,10 +17,10 @@ func (c *Controller) report(node *v1.Node, result plan.Result) {
 	var skipped, blocked, tampered []string
 	for _, outcome := range result.Outcomes {
 		switch {
-		case outcome.Quiet:
+		case !outcome.Warns():
 		case outcome.Verdict.Skipped():
 			skipped = append(skipped, outcome.Message())
-		case outcome.Verdict.Blocked() && !plan.IsUninitialized(node):
+		case !plan.IsUninitialized(node):
 			// Until then, the other controller manager may yet set the same label.
 			blocked = append(blocked, outcome.Message())
 		}
@@ -69,7 +69,7 @@ func (c *Controller) countSkipped(state *nodeState, outcomes []plan.Outcome) {
 	add(-1)
 	state.counted.skipped = nil
 	for _, outcome := range outcomes {
-		if !outcome.Quiet && (outcome.Verdict.Skipped() || outcome.Verdict.Blocked()) {
+		if outcome.Warns() {
 			state.counted.skipped = append(state.counted.skipped, outcome.Verdict)
 		}
 	}

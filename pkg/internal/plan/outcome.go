@@ -66,6 +66,11 @@ type Outcome struct {
 	Quiet bool
 }
 
+// Warns reports whether the operator should hear of the outcome.
+func (o Outcome) Warns() bool {
+	return !o.Quiet && (o.Verdict.Skipped() || o.Verdict.Blocked())
+}
+
 // Target is the label or taint, as kubectl label and kubectl taint take it.
 func (o Outcome) Target() string {
 	switch {

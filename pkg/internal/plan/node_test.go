@@ -1,0 +1,223 @@
+package plan
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestJoiningNode(t *testing.T) {
+	invalid := tags{ns + "team": "Data Platform", ns + "owner": "ops@example.com", ns + "env": "prod"}
+	for name, test := range map[string]struct {
+		args        []string
+		tags, group tags
+		node        []string
+		want        string
+		// warn has a part of each Warning's text, after its verdict.
+		warn []string
+	}{
+		"invalid values": {
+			tags: invalid, want: ns + "env=prod", warn: []string{"invalid value: " + ns + "owner", "invalid value: " + ns + "team"},
+		},
+		"sanitized values": {
+			args: []string{sanitizing}, tags: invalid, want: ns + "env=prod " + ns + "owner=ops-example.com " + ns + "team=Data-Platform",
+		},
+		"nothing to keep": {args: []string{sanitizing}, tags: tags{ns + "a": "日本"}, warn: []string{"invalid value: no letter or digit"}},
+		"sanitized into a control-plane role": {
+			args: []string{sanitizing, allow + "kubernetes.io/role"}, tags: tags{"kubernetes.io/role": "control plane"}, warn: []string{"protected: no flag"},
+		},
+		"the Node's own control-plane role": {
+			args: []string{allow + "kubernetes.io/role"}, tags: tags{"kubernetes.io/role": "worker"}, node: []string{"kubernetes.io/role=master"},
+			want: "kubernetes.io/role=master", warn: []string{"protected: never changed"},
+		},
+		"taint under the label prefix": {
+			args: []string{autoscalerTags, sanitizing},
+			tags: tags{caLabel + "taint/dedicated": "gpu:NoSchedule", "k8s.io/cluster-autoscaler/node-template/resources/nvidia.com/gpu": "1"},
+			warn: []string{`misspelt: rename the tag to "` + caTaint + `dedicated"`},
+		},
+		"misspelt prefix": {
+			args: []string{autoscalerTags}, tags: tags{"k8s.io/cluster-autoscaler/node-template/taints/a": "b:NoSchedule"}, warn: []string{"misspelt: " + caTaint},
+		},
+		"empty values": {
+			args: []string{autoscalerTags, allow + role}, tags: tags{caTaint + "example.com/gpu": ":NoSchedule", caLabel + role + "node": ""},
+			want: "example.com/gpu:NoSchedule " + role + "node=",
+		},
+		"eksctl's taint tag, with the kubelet's taint": {
+			args: []string{autoscalerTags}, group: tags{caLabel + "usage": "runners", caTaint + "usage": "runners"}, node: []string{"usage=runners:NoExecute"},
+			want: "usage=runners usage=runners:NoExecute",
+		},
+		"eksctl's taint tag alone": {
+			args: []string{autoscalerTags}, group: tags{caTaint + "usage": "runners"}, warn: []string{"invalid taint: has no effect"},
+		},
+		"lifecycle taints": {
+			args: []string{autoscalerTags},
+			tags: tags{
+				caTaint + "ebs.csi.aws.com/agent-not-ready": ":NoExecute", caTaint + "karpenter.sh/unregistered": ":NoExecute", caTaint + ns + "pending": ":NoSchedule",
+				caTaint + "startup-taint.cluster-autoscaler.kubernetes.io/x": ":NoSchedule", caTaint + "node.kubernetes.io/unschedulable": ":NoSchedule",
+			},
+		},
+		"a taint that is there stays": {
+			args: []string{autoscalerTags}, tags: tags{caTaint + "a": "tag:NoSchedule"}, node: []string{"a=kubelet:NoSchedule"}, want: "a=kubelet:NoSchedule",
+		},
+		"a kOps control-plane Node": {
+			args: []string{autoscalerTags},
+			tags: tags{caLabel + role + "control-plane": "", caTaint + role + "control-plane": ":NoSchedule", caLabel + "topology.kubernetes.io/zone": "z"},
+			node: []string{role + "control-plane=", role + "control-plane:NoSchedule", "topology.kubernetes.io/zone=z"},
+			want: role + "control-plane:NoSchedule " + role + "control-plane= topology.kubernetes.io/zone=z",
+		},
+		"a restricted key needs its grant, a taint does not": {
+			args: []string{autoscalerTags}, tags: tags{caLabel + role + "gpu": "", caTaint + role + "gpu": ":NoSchedule"},
+			want: role + "gpu:NoSchedule", warn: []string{"not allowed: " + allow + role + "gpu"},
+		},
+		"a rule grants only what it yields itself": {
+			args: []string{autoscalerTags, "rules: [{labels: {'" + role + "${lifecycle}': ''}}]"}, tags: tags{caLabel + role + "gpu": ""},
+			want: role + "spot=", warn: []string{"not allowed: gpu"},
+		},
+		"denied beats every grant": {
+			args: []string{allow + "a", "--node-labeler-denied-prefixes=a,b," + ns, "rules: [{taints: [{key: b, effect: NoSchedule}]}]"},
+			tags: tags{"a": "1", ns + "c": "1"}, warn: []string{`denied: "a"`, "denied: " + ns + "c", "denied: rules[0].taints[0]"},
+		},
+		"a wide grant passes over the cluster's own tags": {
+			args: []string{allow + "kubernetes.io,k8s.io"}, tags: tags{"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/role/node": "1"},
+		},
+		"a fact cannot choose the domain": {
+			args: []string{"rules: [{labels: {'${tag:A}': x}}]"}, tags: tags{"A": "node-restriction.kubernetes.io/pci"}, warn: []string{"invalid key: '/'"},
+		},
+		"precedence": {
+			args: []string{autoscalerTags, "--node-labeler-import-tags=a,b,c,d", "rules: [{labels: {" + ns + "a: early, " + ns + "b: early}}, {labels: {" + ns + "a: late}}]"},
+			tags: tags{
+				ns + "a": "copied", ns + "b": "copied", ns + "c": "copied", "a": "imported", "b": "imported", "c": "imported", "d": "imported",
+				caLabel + ns + "d": "autoscaler", caLabel + ns + "e": "instance",
+			},
+			group: tags{caLabel + ns + "e": "group"}, node: []string{ns + "a=kubelet"},
+			want: ns + "a=late " + ns + "b=early " + ns + "c=copied " + ns + "d=imported " + ns + "e=group",
+		},
+		"facts": {
+			args: []string{`rules:
+- labels: {a: '${instance-id}_${instance-type}_${instance-family}_${arch}', b: '${zone}_${zone-id}_${region}', c: '${subnet-id}_${vpc-id}_${image-id}'}
+- match: {lifecycle: [on-demand, spot], storage: instance-store, 'tag:Empty': ''}
+  labels: {d: '${autoscaling-group}', absent: '${tag:Absent}', '${tag:Absent}': x}
+- match: {lifecycle: spot, arch: arm64}
+  labels: {unmatched: x}`},
+			tags: tags{"Empty": "", groupNameTag: "web"},
+			want: "a=i-0123456789abcdef0_m5d.large_m5d_amd64 b=us-west-2-lax-1a_usw2-lax1-az1_us-west-2 c=subnet-1_vpc-1_ami-1 d=web",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p, instance := policyOf(t, test.args...), instanceWith(test.tags)
+			instance.GroupTags = test.group
+			result := ForNode(p, nodeWith(append(test.node, ns+"pending:NoSchedule")...), Held, Reads{Current: instance})
+			if got := shown(result.Node); got != test.want {
+				t.Errorf("got  %s\nwant %s", got, test.want)
+			}
+			got := warnings(result)
+			if len(got) != len(test.warn) {
+				t.Fatalf("got the warnings %+v, want %q", got, test.warn)
+			}
+			for i, want := range test.warn {
+				if verdict, text, _ := strings.Cut(want, ": "); string(got[i].Verdict) != verdict || !strings.Contains(got[i].Message(), text) {
+					t.Errorf("got %s: %s, want %s", got[i].Verdict, got[i].Message(), want)
+				}
+			}
+			if again := ForNode(p, result.Node, Running, twice(instance)); Differs(result.Node, again.Node) {
+				t.Errorf("a second sync would write: %v", again.Changes)
+			}
+		})
+	}
+}
+
+func TestCommonToolsTagsRaiseNoWarning(t *testing.T) {
+	for name, test := range map[string]struct {
+		tags, group tags
+		// node is what the tool itself puts on the Node.
+		node []string
+		want string
+	}{
+		"eksctl": {
+			tags: tags{
+				"Name": "demo-web-Node", "eks:cluster-name": "demo", "eks:nodegroup-name": "web", "aws:eks:cluster-name": "demo",
+				"alpha.eksctl.io/nodegroup-name": "web", "k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/demo": "owned",
+				groupNameTag: "eks-web-00000000-1111-2222-3333-444444444444",
+			},
+			group: tags{caLabel + "alpha.eksctl.io/nodegroup-name": "web", caLabel + "tier": "frontend", caTaint + "dedicated": "web"},
+			node:  []string{"dedicated=web:NoSchedule"},
+			want:  "alpha.eksctl.io/nodegroup-name=web dedicated=web:NoSchedule tier=frontend",
+		},
+		"kOps": {
+			tags: tags{
+				"KubernetesCluster": "demo", "Name": "nodes.demo", "aws-node-termination-handler/managed": "", "k8s.io/role/node": "1",
+				"kops.k8s.io/instancegroup": "nodes", groupNameTag: "nodes.demo",
+				caLabel + "kops.k8s.io/gpu": "1", caLabel + role + "node": "", caTaint + "nvidia.com/gpu": ":NoSchedule",
+			},
+			node: []string{"kops.k8s.io/gpu=1", role + "node="},
+			want: "kops.k8s.io/gpu=1 " + role + "node= nvidia.com/gpu:NoSchedule",
+		},
+		"Karpenter": {tags: tags{
+			"karpenter.sh/nodepool": "default", "karpenter.k8s.aws/ec2nodeclass": "default", "eks:eks-cluster-name": "demo",
+			"Name": nodeName, "karpenter.sh/nodeclaim": "default-abcde",
+		}},
+	} {
+		instance := instanceWith(test.tags)
+		if result := ForNode(policyOf(t), nodeWith(), Held, twice(instance)); len(result.Outcomes) > 0 || Differs(nodeWith(), result.Node) {
+			t.Errorf("%s, default flags: %+v", name, result)
+		}
+		instance.GroupTags = test.group
+		result := ForNode(policyOf(t, autoscalerTags), nodeWith(test.node...), Held, twice(instance))
+		if got := shown(result.Node); got != test.want || len(warnings(result)) > 0 {
+			t.Errorf("%s, autoscaler tags: got %s with the warnings %+v, want %s", name, got, warnings(result), test.want)
+		}
+	}
+}
+
+func TestRemovalNeedsTwoReadsThatAgree(t *testing.T) {
+	p := policyOf(t, autoscalerTags, "rules: [{labels: {tier: default}}, {match: {'tag:Env': prod}, labels: {tier: prod}}]")
+	with := instanceWith(tags{ns + "a": "1", caLabel + "b": "1", caTaint + "c": ":NoSchedule", "Env": "prod"})
+	without, tagless := instanceWith(tags{"Env": "prod"}), &Instance{PrivateDNSName: nodeName}
+	node := ForNode(p, nodeWith(), Held, Reads{Current: with}).Node
+	for name, reads := range map[string]Reads{
+		"one read":            {Current: without},
+		"reads that differ":   {Current: without, Previous: with},
+		"after a tagless one": {Current: without, Previous: tagless},
+		"two tagless reads":   twice(tagless),
+	} {
+		if result := ForNode(p, node, Running, reads); Differs(node, result.Node) {
+			t.Errorf("%s: %v", name, result.Changes)
+		}
+	}
+	if got := shown(ForNode(p, node, Running, Reads{Current: without, Previous: instanceWith(nil)}).Node); got != "tier=prod" {
+		t.Errorf("after two reads the Node has %s", got)
+	}
+}
+
+func TestTaintEdits(t *testing.T) {
+	p := policyOf(t, autoscalerTags)
+	planned := ForNode(p, nodeWith(), Held, twice(instanceWith(tags{caTaint + "a": "1:NoSchedule"}))).Node
+
+	tightened := ForNode(p, planned, Running, twice(instanceWith(tags{caTaint + "a": "1:NoExecute"})))
+	if got := shown(tightened.Node); got != "a=1:NoSchedule" || len(warnings(tightened)) != 1 {
+		t.Errorf("a tag tightened to NoExecute left %q and the warnings %v", got, warnings(tightened))
+	}
+
+	overwritten := planned.DeepCopy()
+	overwritten.Spec.Taints[0].Value = "administrator"
+	if got := shown(ForNode(p, overwritten, Running, twice(instanceWith(nil))).Node); got != "a=administrator:NoSchedule" {
+		t.Errorf("a taint that an administrator overwrote became %q", got)
+	}
+
+	node := planned.DeepCopy()
+	node.Spec.Taints = nil
+	for _, step := range []struct {
+		tags tags
+		want string
+	}{{tags{caTaint + "a": "1:NoSchedule"}, ""}, {nil, ""}, {tags{caTaint + "a": "1:NoSchedule"}, "a=1:NoSchedule"}} {
+		if node = ForNode(p, node, Running, twice(instanceWith(step.tags))).Node; shown(node) != step.want {
+			t.Errorf("a removed taint returns only once its tag is removed and added: got %q, want %q", shown(node), step.want)
+		}
+	}
+}
+
+func TestSanitizedValuesStayDistinct(t *testing.T) {
+	long := strings.Repeat("a b", 40)
+	if a, b := sanitize(long+"1"), sanitize(long+"2"); a == b || len(a) != 63 {
+		t.Errorf("got %q and %q", a, b)
+	}
+}

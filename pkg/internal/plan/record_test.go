@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"fmt"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// These are on users' Nodes. They must never change.
+const (
+	recordV1    = `{"version":1,"labels":["node-role.kubernetes.io/gpu","tier"],"taints":{"dedicated:NoSchedule":"ml"},"passed":["theirs:NoSchedule"]}`
+	sealV1      = "affac02eff853a011d38a3da15b90f70.33f32b1a1eaac967"
+	tagRecordV1 = `{"version":1,"tags":{"i-0123456789abcdef0":{"Team":"ml"}}}`
+)
+
+func nodeWithRecordV1() *v1.Node {
+	node := nodeWith(role+"gpu=", role+"admins=", "tier=batch", "own=x", "dedicated=ml:NoSchedule", "theirs:NoSchedule", SealLabel+"="+sealV1)
+	node.Annotations[RecordAnnotation] = recordV1
+	return node
+}
+
+func TestRecordsOfVersion1(t *testing.T) {
+	p := policyOf(t, autoscalerTags, allow+role)
+	instance := instanceWith(tags{role + "gpu": "", caLabel + "tier": "batch", caTaint + "dedicated": "ml:NoSchedule", caTaint + "theirs": ":NoSchedule"})
+	written := ForNode(p, nodeWith(role+"admins=", "own=x", "theirs:NoSchedule"), Held, twice(instance)).Node
+	if written.Annotations[RecordAnnotation] != recordV1 || written.Labels[SealLabel] != sealV1 {
+		t.Errorf("wrote %s and %s", written.Annotations[RecordAnnotation], written.Labels[SealLabel])
+	}
+	result := ForNode(p, nodeWithRecordV1(), Running, twice(instanceWith(nil)))
+	if got, want := shown(result.Node), role+"admins= own=x theirs:NoSchedule"; got != want || result.Record != RecordIntact {
+		t.Errorf("got %s (%s), want %s", got, result.Record, want)
+	}
+
+	node := nodeWith()
+	node.Annotations[TagRecordAnnotation] = tagRecordV1
+	if record, known := ReadTagRecord(node); !known || record["i-0123456789abcdef0"]["Team"] != "ml" || Differs(node, record.On(node)) {
+		t.Errorf("read the tagger's record as %v", record)
+	}
+	node.Annotations[TagRecordAnnotation] = `{"version":2,"tags":[]}`
+	if _, known := ReadTagRecord(node); known {
+		t.Error("a newer record of the tagger's was taken as known")
+	}
+}
+
+func TestSealDoesNotDependOnLabelValues(t *testing.T) {
+	p := policyOf(t, autoscalerTags)
+	sealFor := func(value string) string {
+		return ForNode(p, nodeWith(), Held, twice(instanceWith(tags{caLabel + "zone": value}))).Node.Labels[SealLabel]
+	}
+	if a, b := sealFor("a"), sealFor("b"); a != b || a == "" {
+		t.Errorf("similar groups got the seals %q and %q", a, b)
+	}
+}
+
+func TestBrokenSeal(t *testing.T) {
+	p, instance := policyOf(t, allow+role), instanceWith(nil)
+	node := nodeWithRecordV1()
+	delete(node.Annotations, RecordAnnotation)
+	result := ForNode(p, node, Running, twice(instance))
+	if got, want := shown(result.Node), "dedicated=ml:NoSchedule "+role+"admins= own=x theirs:NoSchedule tier=batch"; got != want || result.Record != RecordTampered {
+		t.Errorf("with the owned keys recovered from the seal: got %s (%s), want %s", got, result.Record, want)
+	}
+
+	// With too many to search, every granted key that no tag backs goes.
+	for i := range maxWitnessKeys {
+		node.Labels[fmt.Sprint("k8s.io/admin-", i)] = ""
+	}
+	labels := ForNode(p, node, Running, twice(instance)).Node.Labels
+	if len(labels) != maxWitnessKeys+2 || labels["own"] == "" || labels["tier"] == "" {
+		t.Errorf("without them: got %v", labels)
+	}
+}
+
+func TestWebhookLeavesASealedRecordWhole(t *testing.T) {
+	p, instance := policyOf(t, autoscalerTags), instanceWith(tags{caLabel + "new": "x"})
+	created := ForNode(p, nodeWithRecordV1(), Creating, Reads{Current: instance}).Node
+	if result := ForNode(p, created, Held, Reads{Current: instance}); result.Record != RecordIntact || !HasStartupTaint(p, created) {
+		t.Errorf("a restored Node's record is %s", result.Record)
+	}
+}
