@@ -1,0 +1,46 @@
+version: "2"
+run:
+  build-tags: [moto]
+  timeout: 30m
+linters:
+  default: standard
+  enable:
+  - bodyclose
+  - depguard
+  - errorlint
+  - gocritic
+  - misspell
+  - nilerr
+  - nolintlint
+  - revive
+  - unconvert
+  - unparam
+  - usestdlibvars
+  settings:
+    depguard:
+      # Imports point down the table in docs/architecture.md.
+      rules:
+        plugin:
+          files: ["**/pkg/plugin/**"]
+          deny:
+          - pkg: github.com/aws-node-labeler/aws-node-labeler/pkg/ccm
+        tagger:
+          files: ["**/pkg/internal/tagger/**"]
+          deny:
+          - pkg: github.com/aws-node-labeler/aws-node-labeler/pkg/internal/labeler
+        pure:
+          files: ["**/pkg/internal/plan/**", "**/pkg/internal/policy/**"]
+          deny:
+          - pkg: github.com/aws/aws-sdk-go-v2
+          - pkg: k8s.io/client-go
+          - pkg: k8s.io/klog
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/aws-node-labeler/aws-node-labeler]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,60 @@
+{{- define "labeler.standalone" -}}
+{{- if eq .Values.mode "standalone" }}true{{ end -}}
+{{- end }}
+
+{{- define "labeler.name" -}}
+{{- if include "labeler.standalone" . }}{{ .Values.standalone.name }}{{ else }}{{ .Values.nameOverride }}{{ end -}}
+{{- end }}
+
+{{- define "labeler.serviceAccount" -}}
+{{- if include "labeler.standalone" . }}{{ .Values.standalone.name }}{{ else }}{{ .Values.serviceAccountName }}{{ end -}}
+{{- end }}
+
+{{/* The stock chart's selector, which cannot change on an upgrade from it. */}}
+{{- define "labeler.selector" -}}
+k8s-app: {{ include "labeler.name" . }}
+{{- end }}
+
+{{- define "labeler.labels" -}}
+{{ include "labeler.selector" . }}
+app.kubernetes.io/name: {{ .Chart.Name }}
+helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
+{{- end }}
+
+{{/*
+The value of a flag in .Values.args: "true" if it has none, nothing if it is absent.
+Takes (list $ NAME).
+*/}}
+{{- define "labeler.arg" -}}
+{{- $flag := printf "--%s" (index . 1) -}}
+{{- $value := "" -}}
+{{- $previous := "" -}}
+{{- range (index . 0).Values.args -}}
+  {{- if eq . $flag }}{{ $value = "true" -}}
+  {{- else if hasPrefix (printf "%s=" $flag) . }}{{ $value = trimPrefix (printf "%s=" $flag) . -}}
+  {{- else if and (eq $previous $flag) (not (hasPrefix "--" .)) }}{{ $value = . -}}
+  {{- end -}}
+  {{- $previous = . -}}
+{{- end -}}
+{{- $value -}}
+{{- end }}
+
+{{- define "labeler.securePort" -}}
+{{- include "labeler.arg" (list . "secure-port") | default "10258" -}}
+{{- end }}
+
+{{- define "labeler.policy" -}}
+{{- with .Values.nodeLabeler.policy -}}
+  {{- if kindIs "string" . -}}
+    {{- . -}}
+  {{- else -}}
+    {{- merge (deepCopy .) (dict "apiVersion" "tags.ec2.aws.amazon.com/v1alpha1" "kind" "NodeLabelerConfiguration") | toYaml -}}
+  {{- end -}}
+{{- end -}}
+{{- end }}
+
+{{- define "labeler.subject" -}}
+- kind: ServiceAccount
+  name: {{ include "labeler.serviceAccount" . }}
+  namespace: {{ .Values.namespace }}
+{{- end }}

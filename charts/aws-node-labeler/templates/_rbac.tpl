@@ -1,0 +1,81 @@
+{{/*
+A binding of the service account to a role. Takes a dict of root, name, role,
+and namespace, which is empty for a ClusterRole. With rules, the role too.
+*/}}
+{{- define "labeler.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) -}}
+{{- if .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ include "labeler.grantMetadata" . }}
+rules:
+{{ .rules | trim }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ include "labeler.grantMetadata" . }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ .role | default .name }}
+subjects:
+{{ include "labeler.subject" .root }}
+{{- end }}
+
+{{- define "labeler.grantMetadata" -}}
+metadata:
+  name: {{ .name }}
+  {{- with .namespace }}
+  namespace: {{ . }}
+  {{- end }}
+  labels:
+    {{- include "labeler.labels" .root | nindent 4 }}
+{{- end }}
+
+{{- define "labeler.clusterRules" }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch, patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+# To check who asks for /metrics.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end }}
+
+{{- define "labeler.leaseRules" }}
+{{- $default := ternary "aws-node-labeler" "cloud-controller-manager" (eq .Values.mode "standalone") }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "labeler.arg" (list . "leader-elect-resource-name") | default $default }}]
+  verbs: [get, update]
+{{- end }}
+
+{{/* With --use-service-account-credentials, each controller acts as an account of its own. */}}
+{{- define "labeler.credentialRules" }}
+{{- $accounts := "node-controller" }}
+{{- if ne .Values.mode "standalone" }}
+{{- $accounts = "node-controller, service-controller, route-controller, tagging-controller, aws-cloud-provider" }}
+{{- end }}
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [{{ $accounts }}]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  resourceNames: [{{ $accounts }}]
+  verbs: [create]
+{{- end }}

@@ -1,0 +1,42 @@
+{{- if .Values.metrics.alerts.enabled -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "labeler.name" . }}
+  namespace: {{ .Values.namespace }}
+  labels:
+    {{- merge (deepCopy .Values.metrics.alerts.labels) (include "labeler.labels" . | fromYaml) | toYaml | nindent 4 }}
+spec:
+  groups:
+  - name: aws-node-labeler
+    rules:
+    - alert: NodeLabelerDown
+      expr: absent(node_labeler_held_nodes)
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: No replica of aws-node-labeler is being scraped. New Nodes may stay held.
+    - alert: NodeLabelerNodesHeld
+      expr: max(node_labeler_held_nodes) > 0
+      for: 10m
+      labels: {severity: critical}
+      annotations:
+        summary: Nodes have been held for ten minutes. See their LabelsPending Events.
+    - alert: NodeLabelerResyncStale
+      expr: max(node_labeler_resync_age_seconds) > {{ int .Values.metrics.alerts.resyncAgeSeconds }}
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: Tags cannot be read from AWS, so labels no longer follow them.
+    - alert: NodeLabelerAWSDenied
+      expr: sum by (action) (increase(node_labeler_aws_calls_total{result="denied"}[15m])) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: IAM denies a call. kubectl node-labeler iam-policy prints the rights that are needed.
+    - alert: NodeLabelerTagsSkipped
+      expr: sum by (reason) (node_labeler_skipped_tags) > 0
+      for: 30m
+      labels: {severity: info}
+      annotations:
+        summary: Some tags do not reach their Nodes. See the TagSkipped and TagBlocked Events.
+{{- end }}

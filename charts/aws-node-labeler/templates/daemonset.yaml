@@ -1,0 +1,17 @@
+{{- if not (include "labeler.standalone" .) -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ include "labeler.name" . }}
+  namespace: {{ .Values.namespace }}
+  labels:
+    {{- include "labeler.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "labeler.selector" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+  template:
+    {{- include "labeler.pod" . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,30 @@
+{{- if include "labeler.standalone" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "labeler.name" . }}
+  namespace: {{ .Values.namespace }}
+  labels:
+    {{- include "labeler.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.standalone.replicas }}
+  selector:
+    matchLabels:
+      {{- include "labeler.selector" . | nindent 6 }}
+  template:
+    {{- include "labeler.pod" . | nindent 4 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ include "labeler.name" . }}
+  namespace: {{ .Values.namespace }}
+  labels:
+    {{- include "labeler.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "labeler.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,17 @@
+{{- $name := include "labeler.name" . -}}
+{{- $standalone := include "labeler.standalone" . -}}
+{{- $leaseNamespace := include "labeler.arg" (list . "leader-elect-resource-namespace") | default (ternary .Values.namespace "kube-system" (not (empty $standalone))) -}}
+
+{{- include "labeler.grant" (dict "root" . "name" (printf "%s:nodes" $name) "rules" (include "labeler.clusterRules" .)) }}
+{{- include "labeler.grant" (dict "root" . "name" (printf "%s:lease" $name) "namespace" $leaseNamespace "rules" (include "labeler.leaseRules" .)) }}
+
+{{- if has (include "labeler.arg" (list . "use-service-account-credentials") | lower) (list "true" "t" "1") }}
+{{- include "labeler.grant" (dict "root" . "name" (printf "%s:credentials" $name) "namespace" "kube-system" "rules" (include "labeler.credentialRules" .)) }}
+{{- end }}
+
+{{- if $standalone }}
+{{- include "labeler.grant" (dict "root" . "name" (printf "%s:apiserver-authentication-reader" $name) "namespace" "kube-system" "role" "extension-apiserver-authentication-reader") }}
+{{- else }}
+{{- include "labeler.grant" (dict "root" . "name" .Values.roleBindingName "namespace" "kube-system" "role" .Values.roleName) }}
+{{- include "labeler.grant" (dict "root" . "name" .Values.clusterRoleName "rules" (toYaml (.Values.clusterRoleRules | default list))) }}
+{{- end }}

@@ -1,0 +1,146 @@
+# in-process: replace the stock AWS cloud controller manager.
+# standalone: run beside another one, such as that of EKS.
+mode: in-process
+
+image:
+  # No image is published. Build one with `make image`, push it, and name it here.
+  repository: localhost/aws-node-labeler
+  # Defaults to the chart's appVersion.
+  tag: ""
+
+# Each key is the --node-labeler-* flag of that name. See docs/flags.md.
+nodeLabeler:
+  enabled: true
+  allowedPrefixes: []
+  deniedPrefixes: []
+  importTags: []
+  clusterAutoscalerTags: false
+  autoscalingGroupTags: false
+  sanitizeValues: false
+  resyncPeriod: 1m
+  startupTaint: tags.ec2.aws.amazon.com/pending
+  startupTimeout: 0s
+  verifyNodeName: true
+  clusterID: ""
+  dryRun: false
+  # The policy file: its fields (apiVersion and kind are added), or its whole
+  # text, as from --set-file nodeLabeler.policy=policy.yaml. A change rolls the pods.
+  policy:
+
+instanceTagger:
+  # Needs nodeLabeler.clusterID, or a cloud config that has a cluster ID.
+  enabled: false
+  # LABEL or LABEL=TAGKEY.
+  labels: []
+  # Any of instance, volume and network-interface.
+  resources: [instance]
+
+# What makes a burst of Nodes fast. The same flags in args beat these.
+performance:
+  kubeAPIQPS: 500
+  kubeAPIBurst: 1000
+  # In-process only.
+  concurrentNodeSyncs: 100
+
+# Standalone mode takes its names and placement from here, not from the stock
+# keys below, which belong to the cluster's own controller manager.
+standalone:
+  # The Deployment, its ServiceAccount and its roles.
+  name: aws-node-labeler
+  replicas: 2
+  # Sets AWS_REGION. Needed unless IRSA, Pod Identity or env provides it.
+  region: ""
+  nodeSelector:
+    kubernetes.io/os: linux
+  # Added to those for a Node that is still held.
+  tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+  affinity: {}
+
+# Labels a Node as it is created. It fails open: Nodes register while it is down.
+webhook:
+  enabled: false
+  port: 10260
+  certManager:
+    # If false, Helm generates a certificate for ten years and keeps it on upgrades.
+    enabled: false
+    # Defaults to a self-signed Issuer.
+    issuerRef: {}
+
+# Stops kubelets from changing tags.ec2.aws.amazon.com/ labels and the records.
+# Needs Kubernetes 1.30.
+admissionPolicy:
+  enabled: false
+
+# Both need the Prometheus Operator.
+metrics:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  alerts:
+    enabled: false
+    labels: {}
+    # Raise this with nodeLabeler.resyncPeriod.
+    resyncAgeSeconds: 900
+
+# The keys below are those of the stock chart, aws-cloud-controller-manager, and
+# mean the same. Nothing that this chart needs is kept in them, so you can
+# replace any of them whole.
+
+# Both modes.
+namespace: kube-system
+args:
+- --v=2
+- --cloud-provider=aws
+env: []
+extraVolumes: []
+extraVolumeMounts: []
+imagePullSecrets: []
+resources:
+  requests:
+    cpu: 200m
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+# Default uses the Node's resolver: cluster DNS cannot run while every Node is held.
+dnsPolicy: Default
+hostNetworking: false
+serviceAccount:
+  annotations: {}
+
+# In-process only.
+nameOverride: aws-cloud-controller-manager
+serviceAccountName: cloud-controller-manager
+nodeSelector:
+  node-role.kubernetes.io/control-plane: ""
+# Those for a Node that is still held are always added.
+tolerations:
+- key: node-role.kubernetes.io/master
+  effect: NoSchedule
+- key: node-role.kubernetes.io/control-plane
+  effect: NoSchedule
+clusterRoleName: system:cloud-controller-manager
+roleBindingName: cloud-controller-manager:apiserver-authentication-reader
+roleName: extension-apiserver-authentication-reader
+# What the stock controllers need beyond the chart's own roles.
+clusterRoleRules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, update, delete]
+- apiGroups: [""]
+  resources: [nodes/status, services/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]

@@ -1,0 +1,216 @@
+# Generated from the chart by `make generate`. Set the image before you apply it.
+---
+# Source: aws-node-labeler/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: aws-node-labeler
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      k8s-app: aws-node-labeler
+
+---
+# Source: aws-node-labeler/templates/serviceaccount.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: aws-node-labeler
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+
+---
+# Source: aws-node-labeler/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: aws-node-labeler:nodes
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+rules:
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list, watch, patch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+# To check who asks for /metrics.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+---
+# Source: aws-node-labeler/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: aws-node-labeler:nodes
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: aws-node-labeler:nodes
+subjects:
+- kind: ServiceAccount
+  name: aws-node-labeler
+  namespace: kube-system
+---
+# Source: aws-node-labeler/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: aws-node-labeler:lease
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [aws-node-labeler]
+  verbs: [get, update]
+---
+# Source: aws-node-labeler/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: aws-node-labeler:lease
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: aws-node-labeler:lease
+subjects:
+- kind: ServiceAccount
+  name: aws-node-labeler
+  namespace: kube-system
+---
+# Source: aws-node-labeler/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: aws-node-labeler:apiserver-authentication-reader
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: aws-node-labeler
+  namespace: kube-system
+
+---
+# Source: aws-node-labeler/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: aws-node-labeler
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.1.0
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      k8s-app: aws-node-labeler
+  template:
+    metadata:
+      labels:
+        k8s-app: aws-node-labeler
+        app.kubernetes.io/name: aws-node-labeler
+        helm.sh/chart: aws-node-labeler-0.1.0
+      annotations:
+        checksum/policy: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
+    spec:
+      serviceAccountName: aws-node-labeler
+      priorityClassName: system-cluster-critical
+      dnsPolicy: Default
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+      # This pod is what opens Nodes, so it must start where all are still held.
+      - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+      - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+      - {key: "tags.ec2.aws.amazon.com/pending", operator: Exists}
+      - key: CriticalAddonsOnly
+        operator: Exists
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            k8s-app: aws-node-labeler
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: aws-cloud-controller-manager
+        image: "localhost/aws-node-labeler:v0.1.0"
+        args:
+        - --kube-api-qps=500
+        - --kube-api-burst=1000
+        - --leader-elect-resource-namespace=kube-system
+        - --node-labeler-resync-period=1m
+        - --node-labeler-startup-taint=tags.ec2.aws.amazon.com/pending
+        - --node-labeler-startup-timeout=0s
+        - --node-labeler-verify-node-name=true
+        - --v=2
+        - --cloud-provider=aws
+        - --controllers=node-labeler
+        - --feature-gates=NodeLabeler=true
+        startupProbe:
+          httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
+          periodSeconds: 2
+          failureThreshold: 90
+        livenessProbe:
+          httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
+          timeoutSeconds: 10
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
+          timeoutSeconds: 10
+        resources:
+          requests:
+            cpu: 200m
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true

@@ -1,0 +1,68 @@
+package ccm
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+)
+
+var update = flag.Bool("update", false, "rewrite the reference pages")
+
+const generatedNotice = "<!-- Generated from the code by `make generate`. -->\n\n"
+
+func TestReferencesAreCurrent(t *testing.T) {
+	for path, want := range map[string]string{"../../docs/flags.md": flagReference(t), "../../docs/metrics.md": metricReference()} {
+		if *update {
+			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		got, err := os.ReadFile(path)
+		if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
+			t.Errorf("%s is stale; run make generate (%v):\n%s", path, err, diff)
+		}
+	}
+}
+
+func flagReference(t *testing.T) string {
+	cmd, err := newCommand()
+	if err != nil {
+		t.Fatal(err)
+	}
+	page := generatedNotice + "# Flags\n\n" +
+		"These are the flags that `aws-cloud-controller-manager` adds to the stock ones, which `--help` lists.\n" +
+		"The kubectl plugin takes them too. Lists are comma-separated, and add up when a flag is repeated.\n\n" +
+		fmt.Sprintf("Name `%s` or `%s` in `--controllers`, and turn on its gate: `--feature-gates=%s=true` or\n`--feature-gates=%s=true`.\n\n",
+			labelerName, taggerName, nodeLabelerGate, instanceTaggerGate) +
+		"| Flag | Default | Meaning |\n|---|---|---|\n"
+	for _, controller := range []string{labelerName, taggerName} {
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			if strings.HasPrefix(f.Name, controller+"-") {
+				value := strings.Trim(f.DefValue, "[]")
+				if value != "" {
+					value = "`" + value + "`"
+				}
+				page += fmt.Sprintf("| `--%s` | %s | %s |\n", f.Name, value, f.Usage)
+			}
+		})
+	}
+	return page
+}
+
+func metricReference() string {
+	page := generatedNotice + "# Metrics\n\n" +
+		"These are served beside the stock metrics, at `/metrics` on the secure port (10258). The caller needs the right to `get`\n" +
+		"that URL. Only the leader counts Nodes. The stock `workqueue_*` metrics cover the queues `node_labeler` and `instance_tagger`.\n\n" +
+		"| Metric | Type | Labels | Meaning |\n|---|---|---|---|\n"
+	for _, m := range metrics.New().Reference {
+		page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", m.Name, m.Type, strings.Join(m.Labels, ", "), m.Help)
+	}
+	return page
+}
