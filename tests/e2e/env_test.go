@@ -59,9 +59,9 @@ func newEnv(t *testing.T) *env {
 }
 
 // newPrivateEnv is for tests that leave their cluster unfit for others.
-func newPrivateEnv(t *testing.T) *env {
+func newPrivateEnv(t *testing.T, apiServerFlags ...string) *env {
 	t.Parallel()
-	cluster := startCluster(t)
+	cluster := startCluster(t, apiServerFlags...)
 	t.Cleanup(cluster.Stop)
 	return envOn(t, cluster)
 }

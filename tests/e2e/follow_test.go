@@ -143,7 +143,6 @@ func TestRivalTaintEditsAreNotLost(t *testing.T) {
 }
 
 func TestKubeletCannotAbuseTheRecord(t *testing.T) {
-	const adminLabel = "node-restriction.kubernetes.io/admin"
 	for name, forged := range map[string]string{
 		"erased":   "",
 		"garbled":  "{",

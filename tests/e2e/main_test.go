@@ -16,7 +16,7 @@ import (
 )
 
 // Set by TestMain.
-var root, kubeBin, managerBinary, pluginBinary, stockBinary string
+var root, kubeBin, helmBin, managerBinary, pluginBinary, stockBinary string
 
 // idle holds the clusters that no test is using. Starting one takes seconds.
 var idle struct {
@@ -26,12 +26,13 @@ var idle struct {
 
 func TestMain(m *testing.M) {
 	ctx := context.Background()
-	var errs [5]error
+	var errs [6]error
 	root, errs[0] = harness.Root()
 	kubeBin, errs[1] = harness.Tool(ctx, "kubernetes")
 	managerBinary, errs[2] = harness.Build(ctx, harness.ManagerCommand)
 	pluginBinary, errs[3] = harness.Build(ctx, harness.PluginCommand)
 	stockBinary, errs[4] = harness.Build(ctx, harness.StockCommand)
+	helmBin, errs[5] = harness.Tool(ctx, "helm")
 	if err := errors.Join(errs[:]...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -43,8 +44,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func startCluster(t *testing.T) *harness.Cluster {
-	cluster, err := harness.StartCluster(t.Context(), kubeBin)
+func startCluster(t *testing.T, apiServerFlags ...string) *harness.Cluster {
+	cluster, err := harness.StartCluster(t.Context(), kubeBin, apiServerFlags...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,12 +34,12 @@ type Cluster struct {
 }
 
 // StartCluster starts the programs in bin, a directory from Tool.
-func StartCluster(ctx context.Context, bin string) (*Cluster, error) {
+func StartCluster(ctx context.Context, bin string, apiServerFlags ...string) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "aws-node-labeler-")
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Dir: dir, Bin: bin}
+	c := &Cluster{Dir: dir, Bin: bin, apiServerArgs: apiServerFlags}
 	if err := c.start(ctx); err != nil {
 		c.Stop()
 		return nil, err
@@ -67,8 +67,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	c.apiServerArgs = []string{
-		"--etcd-servers=" + etcdURL,
+	c.apiServerArgs = append(c.apiServerArgs,
+		"--etcd-servers="+etcdURL,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprintf("--secure-port=%d", port),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
 		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--client-ca-file=tls.crt",
@@ -78,7 +78,7 @@ func (c *Cluster) start(ctx context.Context) error {
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 		// These two need kube-controller-manager to finish their work.
 		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
-	}
+	)
 
 	c.Config = &rest.Config{
 		Host:            fmt.Sprintf("https://127.0.0.1:%d", port),

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+var (
+	// policy uses the instance's and the group's tags, a role and a taint.
+	policy = []string{"--node-labeler-cluster-autoscaler-tags", "--node-labeler-allowed-prefixes=node-role.kubernetes.io/"}
+	tuned  = []string{"--kube-api-qps=500", "--kube-api-burst=1000", "--concurrent-node-syncs=50"}
+)
+
+func cases(ctx context.Context, p programs) ([]benchCase, error) {
+	inProcess, err1 := chartFlags(ctx, p, "in-process")
+	standalone, err2 := chartFlags(ctx, p, "standalone")
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	inProcess = append(inProcess, "--cloud-config=cloud.conf")
+
+	// overhead compares the same binary and flags with the labeler off and on.
+	overhead := func(name string, maxCalls float64, flags []string, play func(setup) scenario) benchCase {
+		flags = slices.Concat(flags, policy)
+		return benchCase{
+			name: name,
+			arms: []arm{
+				{"off", play(setup{binary: p.ours, flags: harness.StockFlags(flags...), hold: harness.Uninitialized})},
+				{"on", play(setup{binary: p.ours, flags: harness.InProcessFlags(flags...), hold: harness.Uninitialized, labelled: true})},
+			},
+			targets: []target{
+				{figure: seconds, arm: "on", baseline: "off", bound: 1.05},
+				{figure: peakMiB, arm: "on", baseline: "off", bound: 1.15},
+				{figure: writes, arm: "on", baseline: "off", bound: 1},
+				{figure: ourCalls, arm: "on", bound: maxCalls},
+			},
+		}
+	}
+	alone := setup{binary: p.ours, flags: standalone, hold: harness.Startup, labelled: true}
+	late := alone
+	late.lateEvery = 50
+
+	return []benchCase{
+		// One Node has nothing to share its calls with: its instance's and its group's.
+		overhead("one-node", 2, nil, oneByOne),
+		overhead("100-default", 4, nil, burst(100)),
+		overhead("1000-tuned", 40, tuned, burst(1000)),
+		{
+			name: "1000-chart",
+			arms: []arm{
+				{"stock", burst(1000)(setup{binary: p.stock, flags: harness.StockFlags(), hold: harness.Uninitialized})},
+				{"chart", burst(1000)(setup{binary: p.ours, flags: inProcess, hold: harness.Uninitialized, labelled: true})},
+			},
+			targets: []target{
+				{figure: seconds, arm: "stock", baseline: "chart", atLeast: true, bound: 12},
+				{figure: ourCalls, arm: "chart", bound: 40},
+			},
+		},
+		{
+			name: "1000-standalone",
+			arms: []arm{{"API server", apiServerAlone}, {"standalone", burst(1000)(alone)}, {"2% late", burst(1000)(late)}},
+			targets: []target{
+				{figure: seconds, arm: "standalone", baseline: "API server", bound: 1.5},
+				{figure: writes, arm: "standalone", bound: 1},
+				{figure: ourCalls, arm: "standalone", bound: 40},
+				{figure: seconds, arm: "2% late", baseline: "standalone", bound: 1.1},
+				{figure: ourCalls, arm: "2% late", bound: 100},
+			},
+		},
+		{
+			name: "5000-at-rest",
+			arms: []arm{{"500", atRest(500, alone)}, {"5000", atRest(5000, alone)}},
+			targets: []target{
+				{figure: callsPerSync, arm: "5000", bound: 30},
+				{figure: restWrites, arm: "5000", bound: 0},
+				{figure: peakMiB, arm: "5000", bound: 150},
+				{figure: cpuPerNode, arm: "5000", baseline: "500", bound: 1},
+				{figure: restCPU, arm: "5000", baseline: "500", bound: 1},
+				{figure: kibPerNode, arm: "5000", baseline: "500", bound: 1},
+			},
+		},
+		{
+			name:    "1000-webhook",
+			arms:    []arm{{"webhook", webhookBurst(alone)}},
+			targets: []target{{figure: atCreation, arm: "webhook", atLeast: true, bound: 99}},
+		},
+	}, nil
+}
+
+// chartFlags returns the arguments that the chart renders, and the policy.
+func chartFlags(ctx context.Context, p programs, mode string) ([]string, error) {
+	cmd := harness.Command(ctx, os.TempDir(), []string{"KUBECONFIG=" + os.DevNull},
+		filepath.Join(p.helm, "helm"), "template", filepath.Join(p.root, harness.Chart), "--set=mode="+mode)
+	manifests, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("rendering the chart: %w", err)
+	}
+	template, err := harness.PodTemplate(string(manifests))
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(template.Spec.Containers[0].Args, policy), nil
+}

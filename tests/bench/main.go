@@ -1,0 +1,157 @@
+// The benchmark runs the real binary on a real API server, with the fake AWS at
+// 50 ms a call and EC2's token buckets. Each run gets a new cluster. The arms of
+// a case take turns, and each figure is the median of its runs.
+//
+// It reads memory and CPU time from /proc, so it runs on Linux only.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+// figure names something that a run measures.
+type figure string
+
+const (
+	seconds      figure = "seconds"
+	peakMiB      figure = "peak MiB"
+	writes       figure = "writes per Node"
+	ourCalls     figure = "our AWS calls"
+	callsPerSync figure = "AWS calls per resync"
+	restWrites   figure = "writes at rest"
+	cpuPerNode   figure = "CPU ms per Node, to label"
+	restCPU      figure = "CPU µs per Node and resync"
+	kibPerNode   figure = "peak KiB per Node"
+	atCreation   figure = "% labelled at creation"
+)
+
+type sample map[figure]float64
+
+func (s sample) String() string {
+	var parts []string
+	for _, f := range slices.Sorted(maps.Keys(s)) {
+		parts = append(parts, fmt.Sprintf("%.4g %s", s[f], f))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// arm is one side of a comparison.
+type arm struct {
+	name string
+	run  scenario
+}
+
+// target bounds a figure of one arm or, with a baseline, its ratio to that.
+type target struct {
+	figure        figure
+	arm, baseline string
+	atLeast       bool
+	bound         float64
+}
+
+type benchCase struct {
+	name    string
+	arms    []arm
+	targets []target
+}
+
+// programs are the paths of what the runs start.
+type programs struct{ root, kubernetes, helm, ours, stock string }
+
+func main() {
+	pattern := flag.String("cases", "", "run only the cases that match this regular expression")
+	runs := flag.Int("runs", 3, "runs of each arm")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, *pattern, *runs)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, pattern string, runs int) error {
+	selected, err := regexp.Compile(pattern)
+	if err != nil {
+		return err
+	}
+	var p programs
+	var errs [5]error
+	p.root, errs[0] = harness.Root()
+	p.kubernetes, errs[1] = harness.Tool(ctx, "kubernetes")
+	p.helm, errs[2] = harness.Tool(ctx, "helm")
+	p.ours, errs[3] = harness.Build(ctx, harness.ManagerCommand)
+	p.stock, errs[4] = harness.Build(ctx, harness.StockCommand)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	all, err := cases(ctx, p)
+	if err != nil {
+		return err
+	}
+
+	fmt.Printf("%d cores, %s, %s; medians of %d runs\n", runtime.NumCPU(), runtime.Version(), filepath.Base(filepath.Dir(p.kubernetes)), runs)
+	for _, c := range all {
+		if !selected.MatchString(c.name) {
+			continue
+		}
+		samples := map[string][]sample{}
+		for range runs {
+			for _, a := range c.arms {
+				s, err := measure(ctx, p, a)
+				if err != nil {
+					return fmt.Errorf("%s, %s: %w", c.name, a.name, err)
+				}
+				fmt.Fprintf(os.Stderr, "  %s, %s: %s\n", c.name, a.name, s)
+				samples[a.name] = append(samples[a.name], s)
+			}
+		}
+		c.print(samples)
+	}
+	return nil
+}
+
+func (c benchCase) print(samples map[string][]sample) {
+	of := func(armName string, f figure) float64 {
+		var values []float64
+		for _, s := range samples[armName] {
+			values = append(values, s[f])
+		}
+		return median(values)
+	}
+	fmt.Printf("\n%s\n", c.name)
+	for _, t := range c.targets {
+		value := of(t.arm, t.figure)
+		text := fmt.Sprintf("%s: %s %.4g", t.figure, t.arm, value)
+		if t.baseline != "" {
+			base := of(t.baseline, t.figure)
+			value /= base
+			text += fmt.Sprintf(" / %s %.4g = %.3f×", t.baseline, base, value)
+		}
+		relation, met := "at most", value <= t.bound
+		if t.atLeast {
+			relation, met = "at least", value >= t.bound
+		}
+		fmt.Printf("  %-6s %s (target: %s %g)\n", map[bool]string{true: "met", false: "MISSED"}[met], text, relation, t.bound)
+	}
+}
+
+func median(values []float64) float64 {
+	slices.Sort(values)
+	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
+}

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+const (
+	teamLabel = "tags.ec2.aws.amazon.com/team"
+	roleLabel = "node-role.kubernetes.io/worker"
+	groups    = 10
+	// kubelets is how many Nodes register at once.
+	kubelets = 50
+	timeout  = 10 * time.Minute
+)
+
+// setup is a controller manager and the Nodes that join under it.
+type setup struct {
+	binary string
+	flags  []string
+	hold   v1.Taint
+	// labelled is set if a Node that opens without its labels is an error.
+	labelled bool
+	// lateEvery hides every so many instances for the first 10 s.
+	lateEvery int
+}
+
+// rig is the cluster and the AWS account of one run.
+type rig struct {
+	cluster *harness.Cluster
+	aws     *fakeaws.Server
+	history *harness.History
+	manager *harness.Manager
+}
+
+func measure(ctx context.Context, p programs, a arm) (sample, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	cluster, err := harness.StartCluster(ctx, p.kubernetes)
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Stop()
+	r := &rig{cluster: cluster, aws: fakeaws.Start()}
+	defer r.aws.Close()
+	r.aws.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond, Buckets: true})
+	for i := range groups {
+		r.aws.Tag(fmt.Sprint("group-", i), fakeaws.Tags{
+			"k8s.io/cluster-autoscaler/enabled":                          "true",
+			"k8s.io/cluster-autoscaler/node-template/label/" + roleLabel: "",
+			"k8s.io/cluster-autoscaler/node-template/taint/dedicated":    "batch:NoSchedule",
+		})
+	}
+	if r.history, err = cluster.WatchNodes(ctx); err != nil {
+		return nil, err
+	}
+
+	s, err := a.run(ctx, r)
+	if r.manager != nil {
+		r.manager.Kill()
+	}
+	cancel()
+	return s, err
+}
+
+func (r *rig) start(ctx context.Context, s setup) (err error) {
+	if r.manager, err = r.cluster.StartManager(ctx, s.binary, r.aws.URL(), s.flags...); err != nil {
+		return err
+	}
+	return r.manager.WaitUntilLeading(ctx)
+}
+
+// warmUp starts the manager and takes one Node through, so that connections and
+// the stock cloud's caches are there. It then lets the group's tags go stale.
+func (r *rig) warmUp(ctx context.Context, s setup) error {
+	if err := r.start(ctx, s); err != nil {
+		return err
+	}
+	_, nodes := r.launch(1, s.hold)
+	_, err := r.join(ctx, s, nodes, nodes)
+	time.Sleep(3 * time.Second)
+	return err
+}
+
+// launch starts instances with the tags of an EKS managed node group.
+func (r *rig) launch(n int, taints ...v1.Taint) (instances []fakeaws.Instance, nodes []*v1.Node) {
+	for i := range n {
+		group := fmt.Sprint("group-", i%groups)
+		instance := r.aws.Launch(fakeaws.Instance{Group: group, Tags: fakeaws.Tags{
+			teamLabel: "batch", "tags.ec2.aws.amazon.com/env": "prod", "Name": "demo-" + group + "-Node",
+			"eks:cluster-name": "demo", "eks:nodegroup-name": group, "aws:eks:cluster-name": "demo",
+			"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/demo": "owned",
+			"aws:ec2launchtemplate:id": "lt-0123456789abcdef0", "aws:ec2launchtemplate:version": "1",
+		}})
+		instances, nodes = append(instances, instance), append(nodes, harness.NodeFor(instance, taints...))
+	}
+	return instances, nodes
+}
+
+// join registers the Nodes, and returns the time until the last of the timed
+// ones was open.
+func (r *rig) join(ctx context.Context, s setup, nodes, timed []*v1.Node) (float64, error) {
+	started := time.Now()
+	if err := r.cluster.RegisterAll(ctx, nodes, kubelets); err != nil {
+		return 0, err
+	}
+	if err := r.history.WaitFor(ctx, timeout, nodes, harness.IsOpen); err != nil {
+		return 0, err
+	}
+	var last time.Duration
+	for _, node := range timed {
+		for _, version := range r.history.Of(node.Name) {
+			if harness.Held(version.Node) {
+				continue
+			}
+			if s.labelled && isLabelled(version.Node) != nil {
+				return 0, fmt.Errorf("%s opened unlabelled", node.Name)
+			}
+			last = max(last, version.Seen.Sub(started))
+			break
+		}
+	}
+	return last.Seconds(), nil
+}
+
+func isLabelled(node *v1.Node) error {
+	if _, hasRole := node.Labels[roleLabel]; !hasRole || node.Labels[teamLabel] == "" || len(node.Spec.Taints) != 1 {
+		return errors.New("not labelled")
+	}
+	return nil
+}
+
+// writesTo counts the versions of the Nodes after their first.
+func (r *rig) writesTo(nodes []*v1.Node) float64 {
+	n := 0
+	for _, node := range nodes {
+		n += len(r.history.Of(node.Name)) - 1
+	}
+	return float64(n)
+}
+
+var peakPattern = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+
+// peakKiB is the most resident memory that the manager has had.
+func (r *rig) peakKiB() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.manager.PID()))
+	if err != nil {
+		return 0, err
+	}
+	match := peakPattern.FindSubmatch(status)
+	if match == nil {
+		return 0, errors.New("/proc has no VmHWM")
+	}
+	return strconv.ParseFloat(string(match[1]), 64)
+}
+
+func (r *rig) cpuSeconds(ctx context.Context) (float64, error) {
+	return r.manager.Metric(ctx, "process_cpu_seconds_total")
+}

@@ -1,0 +1,170 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+// scenario is one run of an arm.
+type scenario = func(context.Context, *rig) (sample, error)
+
+// costs adds what the Nodes cost, once the writes after their opening are in.
+func (r *rig) costs(s sample, nodes []*v1.Node, callsBefore int) (sample, error) {
+	time.Sleep(time.Second)
+	peak, err := r.peakKiB()
+	s[peakMiB], s[writes], s[ourCalls] = peak/1024, r.writesTo(nodes)/float64(len(nodes)), float64(len(r.aws.OurCalls())-callsBefore)
+	return s, err
+}
+
+// oneByOne is the median of Nodes that each join a quiet cluster, so far apart
+// that none gains from another's reads.
+func oneByOne(s setup) scenario {
+	return func(ctx context.Context, r *rig) (sample, error) {
+		if err := r.warmUp(ctx, s); err != nil {
+			return nil, err
+		}
+		before := len(r.aws.OurCalls())
+		_, nodes := r.launch(7, s.hold)
+		var times []float64
+		for i := range nodes {
+			took, err := r.join(ctx, s, nodes[i:i+1], nodes[i:i+1])
+			if err != nil {
+				return nil, err
+			}
+			times = append(times, took)
+			time.Sleep(time.Second)
+		}
+		result, err := r.costs(sample{seconds: median(times)}, nodes, before)
+		result[ourCalls] /= float64(len(nodes))
+		return result, err
+	}
+}
+
+func burst(n int) func(setup) scenario {
+	return func(s setup) scenario {
+		return func(ctx context.Context, r *rig) (sample, error) {
+			if err := r.warmUp(ctx, s); err != nil {
+				return nil, err
+			}
+			before := len(r.aws.OurCalls())
+			instances, nodes := r.launch(n, s.hold)
+			var timed []*v1.Node
+			for i, instance := range instances {
+				if s.lateEvery > 0 && i%s.lateEvery == 0 {
+					r.aws.Edit(instance.ID, func(in *fakeaws.Instance) { in.VisibleAt = time.Now().Add(10 * time.Second) })
+				} else {
+					timed = append(timed, nodes[i])
+				}
+			}
+			took, err := r.join(ctx, s, nodes, timed)
+			if err != nil {
+				return nil, err
+			}
+			return r.costs(sample{seconds: took}, nodes, before)
+		}
+	}
+}
+
+// apiServerAlone makes 1,000 creates and then 1,000 updates, with no controller.
+func apiServerAlone(ctx context.Context, r *rig) (sample, error) {
+	time.Sleep(3 * time.Second)
+	_, nodes := r.launch(1000, harness.Startup)
+	errs := make([]error, len(nodes))
+	started := time.Now()
+	workqueue.ParallelizeUntil(ctx, kubelets, len(nodes), func(i int) { nodes[i], errs[i] = r.cluster.Register(ctx, nodes[i]) })
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	workqueue.ParallelizeUntil(ctx, kubelets, len(nodes), func(i int) {
+		maps.Copy(nodes[i].Labels, map[string]string{teamLabel: "batch", roleLabel: ""})
+		nodes[i].Spec.Taints = []v1.Taint{{Key: "dedicated", Value: "batch", Effect: v1.TaintEffectNoSchedule}}
+		_, errs[i] = r.cluster.Client.CoreV1().Nodes().Update(ctx, nodes[i], metav1.UpdateOptions{})
+	})
+	return sample{seconds: time.Since(started).Seconds()}, errors.Join(errs...)
+}
+
+// atRest starts the manager on n Nodes with 50 images each, lets it label them,
+// and then watches it for some resyncs. Its peak covers all of that.
+func atRest(n int, s setup) scenario {
+	const period, resyncs = 10 * time.Second, 3
+	s.flags = append(slices.Clone(s.flags), fmt.Sprint("--node-labeler-resync-period=", period))
+	return func(ctx context.Context, r *rig) (sample, error) {
+		_, nodes := r.launch(n)
+		images := make([]v1.ContainerImage, 50)
+		for i := range images {
+			repository := fmt.Sprintf("registry.example.com/some-team/some-service-%d", i)
+			images[i] = v1.ContainerImage{Names: []string{fmt.Sprintf("%s@sha256:%064x", repository, i), repository + ":v1.23.4"}, SizeBytes: 1 << 27}
+		}
+		for _, node := range nodes {
+			node.Status.Images = images
+		}
+		if err := r.cluster.RegisterAll(ctx, nodes, kubelets); err != nil {
+			return nil, err
+		}
+		if err := r.start(ctx, s); err != nil {
+			return nil, err
+		}
+		led := time.Now()
+		idleCPU, err1 := r.cpuSeconds(ctx)
+		if err := r.history.WaitFor(ctx, timeout, nodes, isLabelled); err != nil {
+			return nil, err
+		}
+		labelCPU, err2 := r.cpuSeconds(ctx)
+
+		// Start halfway between two resyncs, so that the window has whole ones.
+		time.Sleep(period - (time.Since(led)+period/2)%period)
+		calls, written := len(r.aws.OurCalls()), r.writesTo(nodes)
+		beforeCPU, err3 := r.cpuSeconds(ctx)
+		time.Sleep(resyncs * period)
+		afterCPU, err4 := r.cpuSeconds(ctx)
+		peak, err5 := r.peakKiB()
+		return sample{
+			callsPerSync: float64(len(r.aws.OurCalls())-calls) / resyncs,
+			restWrites:   r.writesTo(nodes) - written,
+			peakMiB:      peak / 1024,
+			kibPerNode:   peak / float64(n),
+			cpuPerNode:   (labelCPU - idleCPU) * 1e3 / float64(n),
+			restCPU:      (afterCPU - beforeCPU) * 1e6 / float64(n) / resyncs,
+		}, errors.Join(err1, err2, err3, err4, err5)
+	}
+}
+
+func webhookBurst(s setup) scenario {
+	return func(ctx context.Context, r *rig) (sample, error) {
+		webhook, err := r.cluster.AddWebhook(ctx)
+		if err != nil {
+			return nil, err
+		}
+		served := s
+		served.flags = slices.Concat(s.flags, webhook.Flags)
+		if err := errors.Join(r.start(ctx, served), r.cluster.WaitForWebhook(ctx)); err != nil {
+			return nil, err
+		}
+		// More register at once here, since each waits for its admission.
+		_, nodes := r.launch(1000)
+		if err := r.cluster.RegisterAll(ctx, nodes, 4*kubelets); err != nil {
+			return nil, err
+		}
+		if err := r.history.WaitFor(ctx, timeout, nodes, isLabelled); err != nil {
+			return nil, err
+		}
+		labelled := 0
+		for _, node := range nodes {
+			if r.history.Of(node.Name)[0].Labels[teamLabel] != "" {
+				labelled++
+			}
+		}
+		return r.costs(sample{atCreation: 100 * float64(labelled) / float64(len(nodes))}, nodes, 0)
+	}
+}

@@ -1,0 +1,290 @@
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+var update = flag.Bool("update", false, "rewrite the plain manifests")
+
+func helm(t *testing.T, kubeconfig, values string, args ...string) output {
+	t.Helper()
+	args = append(args, "aws-node-labeler", filepath.Join(root, harness.Chart), "--namespace=kube-system", "--values=-")
+	return run(t, []string{"KUBECONFIG=" + kubeconfig}, values, filepath.Join(helmBin, "helm"), args...)
+}
+
+func render(t *testing.T, values string, args ...string) string {
+	t.Helper()
+	return helm(t, os.DevNull, values, append([]string{"template"}, args...)...).ok(t)
+}
+
+func podTemplate(t *testing.T, manifests string) v1.PodTemplateSpec {
+	t.Helper()
+	template, err := harness.PodTemplate(manifests)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return template
+}
+
+// stockChart returns the directory of the upstream chart, in its module.
+func stockChart(t *testing.T) string {
+	dir, err := exec.CommandContext(t.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "k8s.io/cloud-provider-aws").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(strings.TrimSpace(string(dir)), "charts", "aws-cloud-controller-manager")
+}
+
+// install installs or upgrades the chart, and returns its pod template.
+func (e *env) install(values string, args ...string) v1.PodTemplateSpec {
+	e.Helper()
+	helm(e.T, e.cluster.Kubeconfig, values, append([]string{"upgrade", "--install"}, args...)...).ok(e.T)
+	return podTemplate(e.T, render(e.T, values, args...))
+}
+
+// runPod does a kubelet's part: it runs the binary with the template's
+// arguments and volumes, under its service account.
+func (e *env) runPod(template v1.PodTemplateSpec) *harness.Manager {
+	e.Helper()
+	core, ctx, container := e.cluster.Client.CoreV1(), e.Context(), template.Spec.Containers[0]
+	args := slices.Clone(container.Args)
+	for i, volume := range template.Spec.Volumes {
+		files := map[string][]byte{}
+		if volume.Secret != nil {
+			secret, err := core.Secrets(metav1.NamespaceSystem).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
+			e.must(err)
+			files = secret.Data
+		} else {
+			configMap, err := core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, volume.ConfigMap.Name, metav1.GetOptions{})
+			e.must(err)
+			for name, text := range configMap.Data {
+				files[name] = []byte(text)
+			}
+		}
+		dir := e.TempDir()
+		for name, data := range files {
+			e.must(os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		}
+		for j := range args {
+			args[j] = strings.Replace(args[j], container.VolumeMounts[i].MountPath, dir, 1)
+		}
+	}
+
+	token, err := core.ServiceAccounts(metav1.NamespaceSystem).CreateToken(ctx, template.Spec.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	e.must(err)
+	kubeconfig, err := e.cluster.WriteKubeconfig(token.Status.Token)
+	e.must(err)
+	// These are the defaults in a pod.
+	inPod := []string{"--leader-elect", "--kubeconfig=" + kubeconfig, "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig}
+	m := e.start(managerBinary, append(inPod, args...)...)
+	e.Cleanup(func() {
+		for line := range strings.Lines(m.Log()) {
+			if strings.Contains(line, "is forbidden") {
+				e.Errorf("a right is missing: %s", line)
+			}
+		}
+	})
+	return m
+}
+
+// chartFeatures turns on both controllers, with a policy.
+const chartFeatures = `
+nodeLabeler:
+  clusterID: demo
+  allowedPrefixes: [node-role.kubernetes.io/]
+  policy:
+    clusterAutoscalerTags: true
+instanceTagger: {enabled: true, labels: [tags.ec2.aws.amazon.com/team=Team]}
+`
+
+func TestChartRunsUnderItsOwnRights(t *testing.T) {
+	const inProcessArgs = "args: [--cloud-provider=aws, --cloud-config=cloud.conf"
+	for name, values := range map[string]string{
+		"in-process":                        inProcessArgs + "]",
+		"in-process, with service accounts": inProcessArgs + ", --use-service-account-credentials=true]",
+		"standalone":                        "mode: standalone",
+		"standalone, with service accounts": "mode: standalone\nargs: [--use-service-account-credentials]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newPrivateEnv(t)
+			template := e.install(chartFeatures + values)
+			m := e.runPod(template)
+
+			hold := harness.Startup
+			if strings.HasPrefix(name, "in-process") {
+				hold = harness.Uninitialized
+			}
+			instance := e.aws.Launch(gpuInstance)
+			e.aws.Tag(instance.ID, tags{ns + "bad": "a b"})
+			node := e.join(instance, hold)
+			e.opensWith(node, gpuPlan)
+			e.waitEvent(node, "TagSkipped")
+			e.waitTags(instance.ID, tags{"Team": "ml"})
+			e.edit(node, setLabel(ns+"team", "other"))
+			e.eventually(node, gpuPlan)
+			if _, err := m.Get(t.Context(), "/configz"); err == nil || !strings.Contains(err.Error(), "403") {
+				t.Errorf("an anonymous request should be refused after an access review, but got %v", err)
+			}
+
+			if hold == harness.Uninitialized {
+				t.Log("the stock controllers keep their rights")
+				e.eventually(node, hasAddresses)
+				gone := harness.NodeFor(fakeaws.Instance{ID: "i-0000000000000dead", Zone: "us-east-1a", PrivateDNSName: "gone"})
+				gone.Status.Conditions = nil
+				e.register(gone)
+				e.until(func() error {
+					if _, err := e.admin.Get(t.Context(), gone.Name, metav1.GetOptions{}); err == nil {
+						return errors.New("the Node without an instance is still there")
+					}
+					return nil
+				})
+			}
+
+			t.Log("the pod can start where every Node is held")
+			e.must(e.admin.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
+			m.Kill()
+			only := harness.NodeFor(e.launch(nil), harness.Uninitialized, harness.Startup, noSchedule(v1.TaintNodeNotReady, ""))
+			e.register(only)
+			e.edit(only.Name, setLabel(role+"control-plane", ""))
+			e.schedule()
+			e.createPod(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "labeler", Namespace: metav1.NamespaceDefault}, Spec: template.Spec})
+			e.waitPlaced("labeler", only.Name)
+			if template.Spec.DNSPolicy != v1.DNSDefault {
+				t.Errorf("dnsPolicy is %s, which needs cluster DNS", template.Spec.DNSPolicy)
+			}
+		})
+	}
+}
+
+func TestChartUpgradesTheStockChartAndTakesItsValues(t *testing.T) {
+	e := newPrivateEnv(t)
+	stock := stockChart(t)
+	run(t, []string{"KUBECONFIG=" + e.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), "install", "aws-node-labeler", stock, "--namespace=kube-system").ok(t)
+
+	template := e.install("args: [--cloud-provider=aws, --cloud-config=cloud.conf, '--controllers=*,-service-lb-controller', --kube-api-qps=77, --v=2]",
+		"--values="+filepath.Join(stock, "values.yaml"))
+	m := e.runPod(template)
+	e.opensWith(e.joinNew(webInstance), webPlan)
+	contains(t, m.Log(), `--kube-api-qps="77"`, `"service-lb-controller" is disabled`)
+	if pod, container := template.Spec.SecurityContext, template.Spec.Containers[0]; !*pod.RunAsNonRoot || !*container.SecurityContext.ReadOnlyRootFilesystem || container.LivenessProbe == nil {
+		t.Errorf("the stock values weakened the pod: %+v", template.Spec)
+	}
+}
+
+func TestChartWebhookAndAdmissionPolicy(t *testing.T) {
+	e := newPrivateEnv(t)
+	port := harness.FreePort()
+	values := fmt.Sprintf("mode: standalone\nwebhook: {enabled: true, port: %d}\nadmissionPolicy: {enabled: %t}\n", port, e.hasAdmissionPolicies()) + chartFeatures
+	certificate := func() string {
+		return e.kubectl("", "get", "secret", "aws-node-labeler-webhook", "--namespace=kube-system", "--output=jsonpath={.data}")
+	}
+	e.install(values)
+	first := certificate()
+	template := e.install(values)
+	if certificate() != first {
+		t.Error("an upgrade replaced the certificate")
+	}
+	// There is no kube-proxy. The API server still checks the Service's own name
+	// against the certificate.
+	e.kubectl("", "patch", "service", "aws-node-labeler-webhook", "--namespace=kube-system", "--type=merge",
+		`--patch={"spec":{"type":"ExternalName","externalName":"127.0.0.1","clusterIP":null,"clusterIPs":null,"ipFamilies":null,"ipFamilyPolicy":null}}`)
+	e.runPod(template)
+	e.must(e.cluster.WaitForWebhook(t.Context()))
+	created := e.register(harness.NodeFor(e.aws.Launch(gpuInstance)))
+	e.must(label(ns+"team", "ml")(created))
+	e.opensWith(created.Name, gpuPlan)
+
+	e.requireAdmissionPolicies()
+	kubelet := e.cluster.Kubelet(created.Name)
+	for name, change := range map[string]func(*v1.Node){
+		"change a label":    setLabel(ns+"team", "other"),
+		"add a label":       setLabel(ns+"new", "x"),
+		"remove a label":    func(node *v1.Node) { delete(node.Labels, ns+"team") },
+		"edit the record":   func(node *v1.Node) { node.Annotations[record] = "{}" },
+		"remove the record": func(node *v1.Node) { node.Annotations = nil },
+	} {
+		e.until(func() error {
+			node := e.get(created.Name)
+			change(node)
+			dryRun := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
+			_, err := kubelet.Update(t.Context(), node, dryRun)
+			_, statusErr := kubelet.UpdateStatus(t.Context(), node, dryRun)
+			if text := fmt.Sprint(err, statusErr); strings.Count(text, "a kubelet may not change") != 2 {
+				return fmt.Errorf("a kubelet could %s: %s", name, text)
+			}
+			return nil
+		})
+	}
+	e.editAsKubelet(created.Name, setLabel("its-own", "x"))
+	e.edit(created.Name, setLabel(ns+"team", "an-administrators"))
+}
+
+func TestChartValues(t *testing.T) {
+	t.Parallel()
+	checksum := func(values string, args ...string) string {
+		return podTemplate(t, render(t, values, args...)).Annotations["checksum/policy"]
+	}
+	if a, b, c := checksum(""), checksum(chartFeatures), checksum("", "--set-file=nodeLabeler.policy="+filepath.Join(root, "docs/recipes/spot.yaml")); a == b || b == c || a == c {
+		t.Error("a change of policy does not roll the pods")
+	}
+	contains(t, render(t, "mode: standalone"), "replicas: 2", "kind: PodDisruptionBudget")
+	contains(t, render(t, "webhook: {enabled: true, certManager: {enabled: true}}"), "kind: Certificate", "kind: Issuer", "inject-ca-from", "failurePolicy: Ignore")
+	if probe := podTemplate(t, render(t, "args: [--secure-port, '9443']")).Spec.Containers[0].LivenessProbe; probe.HTTPGet.Port.IntValue() != 9443 {
+		t.Errorf("the probe ignores --secure-port: %v", probe)
+	}
+
+	reference, err := os.ReadFile(filepath.Join(root, "docs", "metrics.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	monitoring := render(t, "metrics: {serviceMonitor: {enabled: true}, alerts: {enabled: true}}")
+	contains(t, monitoring, "kind: ServiceMonitor", "kind: PrometheusRule")
+	for _, metric := range regexp.MustCompile(`node_labeler_\w+`).FindAllString(monitoring, -1) {
+		contains(t, string(reference), "`"+metric+"`")
+	}
+
+	for values, want := range map[string]string{
+		"mode: sidecar":                     "mode",
+		"nodeLabeler: {allowedPrefix: [a]}": "allowedPrefix",
+		"nodeLabeler: {policy: {rules: [{labels: {version: 1.10}}]}}": "version",
+		"{nodeLabeler: {enabled: false}, webhook: {enabled: true}}":   "needs nodeLabeler.enabled",
+	} {
+		if got := helm(t, os.DevNull, values, "template"); got.code == 0 || !strings.Contains(got.stderr, want) {
+			t.Errorf("%s: got %q, want a failure that names %q", values, got.stderr, want)
+		}
+	}
+}
+
+func TestPlainManifestsAreCurrent(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"in-process", "standalone"} {
+		path := filepath.Join(root, "deploy", mode+".yaml")
+		want := "# Generated from the chart by `make generate`. Set the image before you apply it.\n" + render(t, "mode: "+mode)
+		if *update {
+			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		}
+		got, err := os.ReadFile(path)
+		if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
+			t.Errorf("%s is stale; run make generate (%v):\n%s", path, err, diff)
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"encoding/json"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+)
+
+// statement is a statement of an IAM policy.
+type statement struct {
+	Action, Resource []string
+	Condition        map[string]map[string][]string
+}
+
+// allows evaluates the statement for one resource of a call, as IAM would.
+func (s statement) allows(action, arn string, resourceTags, callTags tags) bool {
+	allowed := slices.Contains(s.Action, action) && slices.ContainsFunc(s.Resource, func(pattern string) bool {
+		matched, _ := path.Match(pattern, arn)
+		return matched || pattern == "*"
+	})
+	for operator, conditions := range s.Condition {
+		for key, wanted := range conditions {
+			values := slices.Collect(maps.Keys(callTags))
+			if tag, onResource := strings.CutPrefix(key, "aws:ResourceTag/"); onResource {
+				if values = nil; resourceTags[tag] != "" {
+					values = []string{resourceTags[tag]}
+				}
+			}
+			subset := sets.New(wanted...).HasAll(values...)
+			allowed = allowed && map[string]bool{
+				"Null":                      (len(values) == 0) == (wanted[0] == "true"),
+				"StringEquals":              subset && len(values) > 0,
+				"ForAllValues:StringEquals": subset,
+			}[operator]
+		}
+	}
+	return allowed
+}
+
+func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
+	e := newEnv(t)
+	flags := []string{autoscalerTags, clusterID, allResources, "--instance-tagger-labels=job",
+		policyFlag(t, "rules: [{labels: {storage: '${storage}', zone-id: '${zone-id}'}}]")}
+	var iam struct{ Statement []statement }
+	e.must(json.Unmarshal([]byte(e.plugin(append([]string{"iam-policy"}, flags...)...).ok(t)), &iam))
+	allowed := func(call fakeaws.Call) bool {
+		action := "ec2:" + call.Action
+		if call.Action == "DescribeAutoScalingGroups" {
+			action = "autoscaling:" + call.Action
+		}
+		ids := call.IDs
+		if len(ids) == 0 {
+			ids = []string{""}
+		}
+		return !slices.ContainsFunc(ids, func(id string) bool {
+			prefix, _, _ := strings.Cut(id, "-")
+			arn := "arn:aws:ec2:us-east-1:111122223333:" + tags{"i": "instance", "vol": "volume", "eni": "network-interface"}[prefix] + "/" + id
+			return !slices.ContainsFunc(iam.Statement, func(s statement) bool { return s.allows(action, arn, e.aws.TagsOf(id), call.Tags) })
+		})
+	}
+	e.aws.Set(fakeaws.Knobs{Fail: func(call fakeaws.Call) string {
+		if allowed(call) {
+			return ""
+		}
+		t.Errorf("the policy denies %s on %v", call.Action, call.IDs)
+		return fakeaws.Unauthorized
+	}})
+
+	instance := e.aws.Launch(fakeaws.Instance{Group: "web"})
+	resources := []string{instance.ID, instance.Volumes[0].ID, instance.Interfaces[0].ID}
+	for _, id := range resources {
+		e.aws.Tag(id, tags{"kubernetes.io/cluster/demo": "owned"})
+	}
+	e.standalone(append(flags, "--controllers=instance-tagger", "--feature-gates=InstanceTagger=true")...)
+	name := e.joinWithLabels(instance, tags{"job": "a"})
+	e.eventually(name, label("zone-id", "use1-az4"))
+	for _, id := range resources {
+		e.waitTags(id, tags{"job": "a"})
+	}
+	e.edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+	for _, id := range resources {
+		e.waitTags(id, tags{}, "job")
+	}
+
+	for _, s := range iam.Statement {
+		for _, action := range s.Action {
+			if _, api, _ := strings.Cut(action, ":"); len(e.aws.OurCalls(api)) == 0 {
+				t.Errorf("the policy allows %s, which is never called", action)
+			}
+		}
+	}
+	foreign := e.aws.Launch(fakeaws.Instance{Foreign: true})
+	for what, call := range map[string]fakeaws.Call{
+		"another key":                {Action: "CreateTags", IDs: resources[:1], Tags: tags{"job": "a", "Name": "x"}},
+		"another cluster's instance": {Action: "CreateTags", IDs: []string{foreign.ID}, Tags: tags{"job": "a"}},
+		"deleting every tag":         {Action: "DeleteTags", IDs: resources[:1]},
+	} {
+		if allowed(call) {
+			t.Errorf("the policy allows %s", what)
+		}
+	}
+}

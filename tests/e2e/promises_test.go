@@ -1,0 +1,140 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+// What an administrator puts on Nodes in the fault test. The first is outside
+// the granted keys, and the second is protected.
+const (
+	adminLabel     = "node-restriction.kubernetes.io/admin"
+	adminRoleLabel = role + "master"
+)
+
+// machine is what the fault test knows about one Node.
+type machine struct {
+	instance fakeaws.Instance
+	// impostor is set if the Node is not named after the instance.
+	impostor bool
+	// meddled is set once its kubelet has edited our labels or the record.
+	meddled bool
+	// rivals are the taints that another writer has on it.
+	rivals sets.Set[string]
+}
+
+// checkPromises checks every version of one Node.
+func checkPromises(m *machine, versions []harness.Version) error {
+	var opened *v1.Node
+	for i, version := range versions {
+		node := version.Node
+		checks := map[string]check{"control-plane keys are out of reach": noLabel(role + "control-plane")}
+		if opened == nil && !harness.Held(node) {
+			opened = node
+		}
+		if m.impostor {
+			checks["a kubelet gains nothing by lying"] = all(noLabel(role+"worker"), noLabel(pciLabel))
+		}
+		if value, ok := node.Labels[ns+"id"]; ok && strings.HasPrefix(value, "i-") {
+			checks["labels come from the Node's own instance"] = label(ns+"id", m.instance.ID)
+		}
+		if opened != nil {
+			// These tags never change, so this is also "unknown is not empty".
+			planned := []check{hasTaint("dedicated")}
+			if !m.impostor {
+				planned = append(planned, label(role+"worker", ""))
+			}
+			if !m.impostor && !m.meddled {
+				planned = append(planned, label(ns+"id", m.instance.ID), label("group", "workers"))
+			}
+			checks["no gap"] = all(planned...)
+			if hasTaint("evict")(opened) != nil {
+				checks["a tag edit never evicts"] = func(node *v1.Node) error {
+					if hasTaint("evict")(node) == nil {
+						return errors.New("got a NoExecute taint after it opened")
+					}
+					return nil
+				}
+			}
+		}
+		if i > 0 && label(adminLabel, "")(versions[i-1].Node) == nil {
+			checks["it removes only what it set"] = all(label(adminLabel, ""), label(adminRoleLabel, ""))
+		}
+		for promise, c := range checks {
+			if err := c(node); err != nil {
+				return fmt.Errorf("%q is broken in version %d of %s: %w", promise, i+1, node.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func hasTaint(key string) check {
+	return func(node *v1.Node) error {
+		if !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key }) {
+			return fmt.Errorf("no taint %s in %v", key, node.Spec.Taints)
+		}
+		return nil
+	}
+}
+
+// converged holds for a Node that agrees with AWS as it is now.
+func (m *machine) converged(aws *fakeaws.Server) check {
+	instanceTags := aws.TagsOf(m.instance.ID)
+	checks := []check{open, noLabel(ns + "unbacked"), func(node *v1.Node) error {
+		rivals := sets.New[string]()
+		for _, taint := range node.Spec.Taints {
+			if strings.HasPrefix(taint.Key, "rival-") {
+				rivals.Insert(taint.Key)
+			}
+		}
+		// A kubelet that spoils the record leaves its own taints in place.
+		_, wanted := instanceTags[caTaint+"flap"]
+		if has := hasTaint("flap")(node) == nil; !rivals.Equal(m.rivals) || wanted != has && (wanted || !m.meddled) {
+			return fmt.Errorf("has the taints %v, want the rivals %v and flap=%t", node.Spec.Taints, sets.List(m.rivals), wanted)
+		}
+		return nil
+	}}
+	if m.impostor {
+		return all(append(checks, noLabel(ns+"id"))...)
+	}
+	pci := noLabel(pciLabel)
+	if instanceTags[pciLabel] != "" {
+		pci = label(pciLabel, "true")
+	}
+	return all(append(checks, pci, label(ns+"id", m.instance.ID), label("rev", aws.TagsOf("workers")[caLabel+"rev"]),
+		func(node *v1.Node) error {
+			if instanceTags["Job"] != node.Labels["job"] {
+				return fmt.Errorf("the tag Job is %q, but the label is %q", instanceTags["Job"], node.Labels["job"])
+			}
+			return nil
+		})...)
+}
+
+func TestPromiseCheckNoticesEachBreach(t *testing.T) {
+	m := &machine{instance: fakeaws.Instance{ID: "i-1"}}
+	good := harness.NodeFor(m.instance, noSchedule("dedicated", ""))
+	good.Labels = tags{ns + "id": "i-1", "group": "workers", role + "worker": "", adminLabel: "", adminRoleLabel: ""}
+	if err := checkPromises(m, []harness.Version{{Node: good}, {Node: good}}); err != nil {
+		t.Fatal(err)
+	}
+	for promise, breach := range map[string]func(*v1.Node){
+		"no gap":           dropTaint("dedicated"),
+		"out of reach":     setLabel(role+"control-plane", ""),
+		"never evicts":     addTaint(v1.Taint{Key: "evict", Effect: v1.TaintEffectNoExecute}),
+		"only what it set": func(node *v1.Node) { delete(node.Labels, adminLabel) },
+	} {
+		bad := good.DeepCopy()
+		breach(bad)
+		contains(t, fmt.Sprint(checkPromises(m, []harness.Version{{Node: good}, {Node: bad}})), promise)
+	}
+}
