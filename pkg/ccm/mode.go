@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -24,6 +26,9 @@ const (
 
 	standaloneQPS   = 100
 	standaloneBurst = 200
+	// standaloneGCPercent trades a little CPU for a lower peak of memory. Most
+	// garbage comes at once, from decoding a resync.
+	standaloneGCPercent = 40
 )
 
 // mode is what --controllers and --webhooks turn on.
@@ -123,6 +128,9 @@ func (m *manager) defaultStandalone(flags *pflag.FlagSet) error {
 	}
 	if !flags.Changed("kube-api-burst") {
 		generic.ClientConnection.Burst = standaloneBurst
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(standaloneGCPercent)
 	}
 	provider.Name = cmp.Or(provider.Name, awsv1.ProviderName)
 	return nil

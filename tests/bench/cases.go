@@ -52,6 +52,15 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 		overhead("100-default", 4, nil, burst(100)),
 		overhead("1000-tuned", 40, tuned, burst(1000)),
 		{
+			// A read is good for 5 s, so the slowest burst needs the most calls.
+			name: "1000-default-calls",
+			arms: []arm{
+				{"instance tags", burst(1000)(setup{binary: p.ours, flags: harness.InProcessFlags(), hold: harness.Uninitialized})},
+				{"group tags too", burst(1000)(setup{binary: p.ours, flags: harness.InProcessFlags(policy...), hold: harness.Uninitialized, labelled: true})},
+			},
+			targets: []target{{figure: ourCalls, arm: "instance tags", bound: 40}, {figure: ourCalls, arm: "group tags too", bound: 40}},
+		},
+		{
 			name: "1000-chart",
 			arms: []arm{
 				{"stock", burst(1000)(setup{binary: p.stock, flags: harness.StockFlags(), hold: harness.Uninitialized})},

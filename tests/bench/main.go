@@ -33,7 +33,7 @@ const (
 	ourCalls     figure = "our AWS calls"
 	callsPerSync figure = "AWS calls per resync"
 	restWrites   figure = "writes at rest"
-	cpuPerNode   figure = "CPU ms per Node, to label"
+	cpuPerNode   figure = "CPU ms per Node, from start until labelled"
 	restCPU      figure = "CPU µs per Node and resync"
 	kibPerNode   figure = "peak KiB per Node"
 	atCreation   figure = "% labelled at creation"
@@ -75,9 +75,10 @@ type programs struct{ root, kubernetes, helm, ours, stock string }
 func main() {
 	pattern := flag.String("cases", "", "run only the cases that match this regular expression")
 	runs := flag.Int("runs", 3, "runs of each arm")
+	profileDir := flag.String("profiles", "", "directory for the manager's heap profile, and a CPU profile of its first 6 s")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *pattern, *runs)
+	err := run(ctx, *pattern, *runs, *profileDir)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -85,7 +86,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, pattern string, runs int) error {
+func run(ctx context.Context, pattern string, runs int, profileDir string) error {
 	selected, err := regexp.Compile(pattern)
 	if err != nil {
 		return err
@@ -113,7 +114,11 @@ func run(ctx context.Context, pattern string, runs int) error {
 		samples := map[string][]sample{}
 		for range runs {
 			for _, a := range c.arms {
-				s, err := measure(ctx, p, a)
+				var profiles string
+				if profileDir != "" {
+					profiles = filepath.Join(profileDir, c.name+"-"+a.name)
+				}
+				s, err := measure(ctx, p, a, profiles)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", c.name, a.name, err)
 				}

@@ -41,9 +41,11 @@ type rig struct {
 	aws     *fakeaws.Server
 	history *harness.History
 	manager *harness.Manager
+	// profiles is the start of the paths of the manager's profiles, if any are wanted.
+	profiles string
 }
 
-func measure(ctx context.Context, p programs, a arm) (sample, error) {
+func measure(ctx context.Context, p programs, a arm, profiles string) (sample, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	cluster, err := harness.StartCluster(ctx, p.kubernetes)
@@ -51,7 +53,7 @@ func measure(ctx context.Context, p programs, a arm) (sample, error) {
 		return nil, err
 	}
 	defer cluster.Stop()
-	r := &rig{cluster: cluster, aws: fakeaws.Start()}
+	r := &rig{cluster: cluster, aws: fakeaws.Start(), profiles: profiles}
 	defer r.aws.Close()
 	r.aws.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond, Buckets: true})
 	for i := range groups {
@@ -67,6 +69,7 @@ func measure(ctx context.Context, p programs, a arm) (sample, error) {
 
 	s, err := a.run(ctx, r)
 	if r.manager != nil {
+		r.saveProfile(ctx, "heap", "gc=1")
 		r.manager.Kill()
 	}
 	cancel()
@@ -77,7 +80,21 @@ func (r *rig) start(ctx context.Context, s setup) (err error) {
 	if r.manager, err = r.cluster.StartManager(ctx, s.binary, r.aws.URL(), s.flags...); err != nil {
 		return err
 	}
+	go r.saveProfile(ctx, "profile", "seconds=6")
 	return r.manager.WaitUntilLeading(ctx)
+}
+
+func (r *rig) saveProfile(ctx context.Context, name, query string) {
+	if r.profiles == "" {
+		return
+	}
+	profile, err := r.manager.Get(ctx, "/debug/pprof/"+name+"?"+query)
+	if err == nil {
+		err = os.WriteFile(r.profiles+"."+name, []byte(profile), 0o600)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "no profile:", err)
+	}
 }
 
 // warmUp starts the manager and takes one Node through, so that connections and

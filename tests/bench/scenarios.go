@@ -116,27 +116,26 @@ func atRest(n int, s setup) scenario {
 			return nil, err
 		}
 		led := time.Now()
-		idleCPU, err1 := r.cpuSeconds(ctx)
 		if err := r.history.WaitFor(ctx, timeout, nodes, isLabelled); err != nil {
 			return nil, err
 		}
-		labelCPU, err2 := r.cpuSeconds(ctx)
+		labelCPU, err1 := r.cpuSeconds(ctx)
 
 		// Start halfway between two resyncs, so that the window has whole ones.
 		time.Sleep(period - (time.Since(led)+period/2)%period)
 		calls, written := len(r.aws.OurCalls()), r.writesTo(nodes)
-		beforeCPU, err3 := r.cpuSeconds(ctx)
+		beforeCPU, err2 := r.cpuSeconds(ctx)
 		time.Sleep(resyncs * period)
-		afterCPU, err4 := r.cpuSeconds(ctx)
-		peak, err5 := r.peakKiB()
+		afterCPU, err3 := r.cpuSeconds(ctx)
+		peak, err4 := r.peakKiB()
 		return sample{
 			callsPerSync: float64(len(r.aws.OurCalls())-calls) / resyncs,
 			restWrites:   r.writesTo(nodes) - written,
 			peakMiB:      peak / 1024,
 			kibPerNode:   peak / float64(n),
-			cpuPerNode:   (labelCPU - idleCPU) * 1e3 / float64(n),
+			cpuPerNode:   labelCPU * 1e3 / float64(n),
 			restCPU:      (afterCPU - beforeCPU) * 1e6 / float64(n) / resyncs,
-		}, errors.Join(err1, err2, err3, err4, err5)
+		}, errors.Join(err1, err2, err3, err4)
 	}
 }
 

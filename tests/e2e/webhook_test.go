@@ -175,7 +175,7 @@ func TestCallersCannotMakeTheWebhookExceedItsAWSRate(t *testing.T) {
 			t.Errorf("got %q, %v", answer, err)
 		}
 	})
-	if calls, limit := len(e.aws.OurCalls()), 8+int(2.5*time.Since(started).Seconds())+1; calls > limit {
+	if calls, limit := len(e.aws.OurCalls()), 14+int(2*time.Since(started).Seconds())+1; calls > limit {
 		t.Errorf("made %d AWS calls, want at most %d", calls, limit)
 	}
 	e.waitMetric(m, 0, "node_labeler_cache_entries", `cache="instances"`)

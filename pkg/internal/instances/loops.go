@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -19,11 +20,15 @@ import (
 )
 
 const (
-	// A lone Node is read after batchWindow. In a burst the bucket runs dry, and
-	// the Nodes of each batchInterval share a call.
+	// A lone Node is read after batchWindow. In a burst, the Nodes of each batchGap
+	// share a call, and once batchBurst is spent, those of each batchInterval.
 	batchWindow   = 10 * time.Millisecond
-	batchInterval = 400 * time.Millisecond
-	batchBurst    = 8
+	batchGap      = 150 * time.Millisecond
+	batchInterval = 500 * time.Millisecond
+	batchBurst    = 14
+	// maxInFlight bounds the instances being read at once. Decoding them sets the
+	// peak of memory when a new leader reads a large cluster.
+	maxInFlight = 2 * maxBatch
 	// throttlePenalty is how many batches a throttled one costs.
 	throttlePenalty = 4
 
@@ -46,18 +51,23 @@ func (s *Store) Run(ctx context.Context) {
 	wg.Go(func() { wait.UntilWithContext(ctx, func(context.Context) { s.sweep() }, time.Second) })
 
 	limiter := rate.NewLimiter(rate.Every(batchInterval), batchBurst)
-	for {
+	inFlight := semaphore.NewWeighted(maxInFlight)
+	for last := (time.Time{}); ; last = time.Now() {
 		select {
 		case <-s.wake:
 		case <-ctx.Done():
 			return
 		}
-		if !sleep(ctx, max(batchWindow, limiter.Reserve().Delay())) {
+		if !sleep(ctx, max(batchWindow, batchGap-time.Since(last), limiter.Reserve().Delay())) {
 			return
 		}
 		ids, names := s.takeBatch()
 		// Batches overlap, so that one call that hangs holds only its own Nodes.
+		if inFlight.Acquire(ctx, int64(len(ids))) != nil {
+			return
+		}
 		wg.Go(func() {
+			defer inFlight.Release(int64(len(ids)))
 			if FailureOf(s.read(ctx, ids, groupReuse, true)) == Throttled && limiter.Tokens() > -throttlePenalty {
 				limiter.ReserveN(time.Now(), throttlePenalty)
 			}

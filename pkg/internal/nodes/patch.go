@@ -6,14 +6,18 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
 // FieldManager names the product in managedFields and as the source of Events.
 const FieldManager = "aws-node-labeler"
+
+const acceptMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + runtime.ContentTypeJSON
 
 // Patch turns node into next, or fails with a conflict if node is out of date.
 // Unlike an update, it keeps the fields that this client does not know.
@@ -22,7 +26,11 @@ func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node
 	if err != nil {
 		return fmt.Errorf("encoding the patch for Node %s: %w", node.Name, err)
 	}
-	_, err = client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
+	// The typed client would fetch and decode the whole Node, images and all,
+	// just for it to be dropped.
+	err = client.CoreV1().RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(node.Name).
+		VersionedParams(&metav1.PatchOptions{FieldManager: FieldManager}, scheme.ParameterCodec).
+		SetHeader("Accept", acceptMetadata).Body(patch).Do(ctx).Error()
 	if err != nil {
 		return fmt.Errorf("patching Node %s: %w", node.Name, err)
 	}
