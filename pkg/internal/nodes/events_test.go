@@ -1,0 +1,48 @@
+package nodes
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+)
+
+func TestEventsAreRaisedOncePerChange(t *testing.T) {
+	recorder := record.NewFakeRecorder(10)
+	events := NewEvents(recorder, metrics.New())
+	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "1"}}
+	successor := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "2"}}
+
+	events.Set(node, TagSkipped, "a", "b")
+	events.Set(node, TagSkipped, "a", "b")
+	events.Set(node, TagSkipped, "b")
+	events.Set(node, TagSkipped, "a", "b", "c")
+	events.Set(node, TagBlocked, "a")
+	events.Set(successor, TagBlocked, "a")
+	close(recorder.Events)
+
+	var got []string
+	for event := range recorder.Events {
+		got = append(got, event)
+	}
+	want := []string{"Warning TagSkipped a | b", "Warning TagSkipped a | c", "Warning TagBlocked a", "Warning TagBlocked a"}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestLongEventSaysWhatItLeftOut(t *testing.T) {
+	var notes []string
+	for i := range 100 {
+		notes = append(notes, fmt.Sprintf("%01000d", i))
+	}
+	if message := join(notes); len(message) > maxMessageLength+100 || !strings.Contains(message, "and 92 more") {
+		t.Errorf("got %d bytes that end in %q", len(message), message[len(message)-80:])
+	}
+}
