@@ -10,8 +10,9 @@ import (
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
 	"k8s.io/cli-runtime/pkg/printers"
-	"sigs.k8s.io/yaml"
+	kubeyaml "sigs.k8s.io/yaml"
 )
 
 // format is the value of --output.
@@ -48,17 +49,47 @@ func (f format) print(w io.Writer, doc document) error {
 	if err != nil {
 		return err
 	}
-	if f == formatJSON {
-		_, err = fmt.Fprintln(w, escapeJSON(string(data)))
-		return err
+	text := escapeJSON(string(data)) + "\n"
+	if f == formatYAML {
+		if text, err = toYAML(data); err != nil {
+			return err
+		}
 	}
-	// The JSON is read as YAML, which has no surrogate pairs but must not see a
-	// raw control character either.
-	if data, err = yaml.JSONToYAML([]byte(escape(string(data), "\n", func(r rune) string { return fmt.Sprintf(`\U%08x`, r) }))); err != nil {
-		return err
-	}
-	_, err = w.Write(data)
+	_, err = io.WriteString(w, text)
 	return err
+}
+
+// toYAML converts JSON. The encoder leaves direction overrides raw, so values
+// that have any are put in double quotes, where they can be spelt out.
+func toYAML(data []byte) (string, error) {
+	spell := func(text string) string {
+		return escape(text, "\n", func(r rune) string { return fmt.Sprintf(`\U%08x`, r) })
+	}
+	data, err := kubeyaml.JSONToYAML([]byte(spell(string(data))))
+	if err != nil {
+		return "", err
+	}
+	var root yaml.Node
+	if err := yaml.Unmarshal(data, &root); err != nil {
+		return "", err
+	}
+	quoteUnprintable(&root)
+
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	encoder.CompactSeqIndent()
+	err = errors.Join(encoder.Encode(&root), encoder.Close())
+	return spell(out.String()), err
+}
+
+func quoteUnprintable(node *yaml.Node) {
+	if printable(node.Value) != node.Value {
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		quoteUnprintable(child)
+	}
 }
 
 func printTable(w io.Writer, rows [][]string) error {

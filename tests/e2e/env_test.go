@@ -115,9 +115,9 @@ func (e *env) standalone(flags ...string) *harness.Manager {
 	return e.start(managerBinary, harness.StandaloneFlags(flags...)...)
 }
 
-func (e *env) stock(flags ...string) *harness.Manager {
+func (e *env) stock(flags ...string) {
 	e.Helper()
-	return e.start(stockBinary, harness.StockFlags(flags...)...)
+	e.start(stockBinary, harness.StockFlags(flags...)...)
 }
 
 func (e *env) launch(t tags) fakeaws.Instance { return e.aws.Launch(fakeaws.Instance{Tags: t}) }

@@ -77,7 +77,7 @@ func TestStandbyReplicaServesTheWebhook(t *testing.T) {
 func TestNodesRegisterWhileTheWebhookIsDown(t *testing.T) {
 	e := newEnv(t)
 	e.stock()
-	flags := append(e.addWebhook().Flags, recipeFlag("eniconfig"))
+	flags := append([]string{recipeFlag("eniconfig")}, e.addWebhook().Flags...)
 	m := e.standalone(flags...)
 	e.must(e.cluster.WaitForWebhook(t.Context()))
 	m.Kill()

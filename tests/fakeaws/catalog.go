@@ -85,7 +85,7 @@ func (s *Server) describeAutoScalingGroups(r request, knobs Knobs) (response, *a
 	return body, nil
 }
 
-func assumeRole(request, Knobs) (response, *apiError) {
+func (s *Server) assumeRole(request, Knobs) (response, *apiError) {
 	return struct {
 		envelope
 		Key     string    `xml:"AssumeRoleResult>Credentials>AccessKeyId"`

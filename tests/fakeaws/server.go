@@ -235,7 +235,7 @@ func (s *Server) dispatch(r request, call Call, knobs Knobs) (body response, fai
 		"CreateTags":                s.createTags,
 		"DeleteTags":                s.deleteTags,
 		"DescribeAutoScalingGroups": s.describeAutoScalingGroups,
-		"AssumeRole":                assumeRole,
+		"AssumeRole":                s.assumeRole,
 	}[call.Action]
 
 	s.mu.Lock()

@@ -1,0 +1,172 @@
+package plugin
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/google/go-cmp/cmp"
+	textunicode "golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
+)
+
+const allowRoles = "--node-labeler-allowed-prefixes=node-role.kubernetes.io/"
+
+// execute runs the plugin. These tests never give it a cluster or AWS to reach.
+func execute(stdin string, args ...string) (stdout, stderr string, err error) {
+	var out, errOut bytes.Buffer
+	cmd := newCommand()
+	cmd.SetArgs(args)
+	cmd.SetIn(strings.NewReader(stdin))
+	cmd.SetOut(&out)
+	cmd.SetErr(&errOut)
+	err = cmd.Execute()
+	return out.String(), errOut.String(), err
+}
+
+func sample(t testing.TB, name string) string {
+	data, err := os.ReadFile(filepath.Join("testdata", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func utf16Of(t *testing.T, text string, order textunicode.Endianness, bom textunicode.BOMPolicy) string {
+	encoded, err := textunicode.UTF16(order, bom).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return encoded
+}
+
+func TestOfflinePlanReadsEveryFormAlike(t *testing.T) {
+	const want = `NODE                        SOURCE                                       TARGET                                             RESULT
+ip-10-0-1-10.ec2.internal   node-role.kubernetes.io/master=              label node-role.kubernetes.io/master=              protected
+ip-10-0-1-10.ec2.internal   tags.ec2.aws.amazon.com/team=Data Platform   label tags.ec2.aws.amazon.com/team=Data Platform   invalid value
+ip-10-0-1-10.ec2.internal   tags.ec2.aws.amazon.com/version=1.10         label tags.ec2.aws.amazon.com/version=1.10         add
+i-0fedcba9876543210         -                                            -                                                  unknown: the instance is terminated, or not running yet
+`
+	asJSON, asYAML := sample(t, "instances.json"), sample(t, "instances.yaml")
+	var parts struct {
+		Reservations []struct{ Instances json.RawMessage }
+	}
+	if err := json.Unmarshal([]byte(asJSON), &parts); err != nil {
+		t.Fatal(err)
+	}
+	for name, input := range map[string]string{
+		"JSON":                 asJSON,
+		"YAML":                 asYAML,
+		"yaml-stream":          "- " + strings.ReplaceAll(asYAML, "\n", "\n  "),
+		"BOM":                  "\ufeff" + asJSON,
+		"PowerShell":           utf16Of(t, asJSON, textunicode.LittleEndian, textunicode.UseBOM),
+		"PowerShell YAML":      utf16Of(t, asYAML, textunicode.LittleEndian, textunicode.UseBOM),
+		"big-endian":           utf16Of(t, asJSON, textunicode.BigEndian, textunicode.UseBOM),
+		"UTF-16 without a BOM": utf16Of(t, asJSON, textunicode.LittleEndian, textunicode.IgnoreBOM),
+		"--query":              "[" + string(parts.Reservations[0].Instances) + "]",
+		"appended twice":       asJSON + asJSON,
+	} {
+		got, _, err := execute(input, "plan", "-f", "-", allowRoles)
+		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+			t.Errorf("%s: %v\n%s", name, err, diff)
+		}
+	}
+}
+
+func TestOfflinePlanSaysWhatItLacks(t *testing.T) {
+	args := []string{"plan", "-f", "testdata/instances.json", "--node-labeler-cluster-autoscaler-tags", "--node-labeler-config=../../docs/recipes/storage.yaml"}
+	if _, warnings, err := execute("", args...); err != nil || !strings.Contains(warnings, "describe-auto-scaling-groups") || !strings.Contains(warnings, "describe-instance-types") {
+		t.Errorf("got %q, %v", warnings, err)
+	}
+	got, warnings, err := execute(`
+{"AutoScalingGroups": [{"AutoScalingGroupName": "web", "AvailabilityZones": ["us-east-1a"], "Instances": [{"InstanceId": "i-0000000000000dead"}],
+  "Tags": [{"Key": "k8s.io/cluster-autoscaler/node-template/taint/web", "Value": ":NoExecute"}]}]}
+{"InstanceTypes": [{"InstanceType": "m5d.large", "InstanceStorageSupported": true}]}`, append(args, "-f", "-")...)
+	if err != nil || warnings != "" || !strings.Contains(got, "taint web:NoExecute") || !strings.Contains(got, "storage=instance-store") || strings.Contains(got, "dead") {
+		t.Errorf("got %s%s%v", got, warnings, err)
+	}
+	if _, warnings, _ := execute(`{"Reservations": [], "NextToken": "x"}`, "plan", "-f", "-"); !strings.Contains(warnings, "NextToken") {
+		t.Errorf("got %q", warnings)
+	}
+}
+
+var badDumps = map[string]string{
+	" \n":                             "it is empty",
+	`{"Reservations": [{"Instances"`:  "cut short",
+	"{\n\"Reservations\": [,]}":       "line 2",
+	`{"Buckets": []}`:                 "not the output of aws ec2 describe-instances",
+	`["i-01234567"]`:                  "not the output of aws ec2 describe-instances",
+	"RESERVATIONS\t111122223333\tr-1": "not the output of aws ec2 describe-instances",
+	`{"InstanceId": "i-01234567", "Tags": [{"Key": "a", "Value": 1.10}]}`: "Tags.Value holds a JSON number",
+}
+
+func TestBadDumpsSayWhy(t *testing.T) {
+	for input, want := range badDumps {
+		if _, _, err := execute(input, "plan", "-f", "-"); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+			t.Errorf("%q: got %v, want one line with %q", input, err, want)
+		}
+	}
+}
+
+func hasControl(text string) bool {
+	return strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && (unicode.IsControl(r) || r == '\u202e') })
+}
+
+func TestTagTextCannotInjectTerminalEscapes(t *testing.T) {
+	const value = "\x1b]0;title\a\x1b[2J\u009b31m\x7f\u202e\r\nforged\trow \U000e0001"
+	quoted, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	input := `{"InstanceId": "i-01234567", "Tags": [{"Key": "tags.ec2.aws.amazon.com/a", "Value": ` + string(quoted) + `}]}`
+	table, _, err := execute(input, "plan", "-f", "-")
+	if err != nil || hasControl(table) || strings.Count(table, "\n") != 2 {
+		t.Errorf("got %q, %v", table, err)
+	}
+	for _, format := range []string{"json", "yaml"} {
+		text, _, err := execute(input, "plan", "-f", "-", "-o", format)
+		unmarshal := json.Unmarshal
+		if format == "yaml" {
+			unmarshal = func(data []byte, into any) error { return yaml.Unmarshal(data, into) }
+		}
+		var doc planDocument
+		if err != nil || hasControl(text) || unmarshal([]byte(text), &doc) != nil || doc.Nodes[0].Entries[0].TagValue != value {
+			t.Errorf("%s: got %q, %v", format, text, err)
+		}
+	}
+}
+
+func FuzzOfflinePlan(f *testing.F) {
+	f.Add(sample(f, "instances.json"))
+	f.Add(sample(f, "instances.yaml"))
+	for input := range badDumps {
+		f.Add(input)
+	}
+	f.Fuzz(func(t *testing.T, input string) {
+		if stdout, stderr, _ := execute(input, "plan", "-f", "-", allowRoles); hasControl(stdout + stderr) {
+			t.Errorf("printed %q", stdout+stderr)
+		}
+	})
+}
+
+func TestEveryRecipeIsValid(t *testing.T) {
+	recipes, _ := filepath.Glob("../../docs/recipes/*.yaml")
+	page, err := os.ReadFile("../../docs/recipes.md")
+	if err != nil || len(recipes) == 0 {
+		t.Fatalf("found %v, %v", recipes, err)
+	}
+	for _, recipe := range recipes {
+		if _, _, err := execute("", "validate", recipe); err != nil {
+			t.Error(err)
+		}
+		// The page shows each file after its first two lines.
+		content, err := os.ReadFile(recipe)
+		if err != nil || !bytes.Contains(page, bytes.SplitN(content, []byte("\n"), 3)[2]) {
+			t.Errorf("docs/recipes.md does not show %s as it is (%v)", recipe, err)
+		}
+	}
+}
