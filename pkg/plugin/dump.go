@@ -12,6 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
 // dump is what a set of files from the AWS CLI says.
@@ -172,7 +174,7 @@ func yamlToJSON(data []byte) ([]byte, error) {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return out, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("%w; is it the output of aws ec2 describe-instances with --output json or yaml?", err)
+			return nil, fmt.Errorf("%w; is it the output of aws ec2 describe-instances with --output json or yaml?", policy.ExplainSyntaxError(data, err))
 		}
 		if doc.Content[0].ShortTag() == "!!null" {
 			continue

@@ -26,7 +26,7 @@ func (c *Controller) report(node *v1.Node, result plan.Result) {
 		}
 	}
 	if result.Record == plan.RecordTampered {
-		tampered = append(tampered, fmt.Sprintf("The annotation %s did not match its seal and is rebuilt; taints set before now stay until you remove them. Find who edited it: a kubelet can, unless the chart's admission policy is on",
+		tampered = append(tampered, fmt.Sprintf("The annotation %s did not match its seal and is rebuilt; the taints and ordinary labels that it listed may outlive their tags. Find who edited it: a kubelet can, unless the chart's admission policy is on",
 			plan.RecordAnnotation))
 	}
 	c.Events.Set(node, nodes.TagSkipped, skipped...)

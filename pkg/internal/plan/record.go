@@ -93,13 +93,18 @@ func readRecord(p *policy.Policy, node *v1.Node) (record, RecordState) {
 		return r, RecordIntact
 	}
 
-	// Believe it for the labels that the kubelet could remove by itself.
+	// Believe it only for labels that the kubelet could remove by itself, and
+	// that the labeler could have set.
+	onlyOrdinary := len(stored.Taints)+len(stored.Passed) == 0
 	for _, key := range stored.Labels {
-		if policy.TierOf(key, "") == policy.Ordinary {
+		switch {
+		case policy.TierOf(key, "") != policy.Ordinary:
+			onlyOrdinary = false
+		case p.AutoscalerTags || p.Grants(key):
 			r.labels.Insert(key)
 		}
 	}
-	if !sealed && readable && r.labels.Len() == len(stored.Labels) && len(stored.Taints)+len(stored.Passed) == 0 {
+	if !sealed && readable && onlyOrdinary {
 		return r, RecordIntact
 	}
 

@@ -72,6 +72,14 @@ func TestBrokenSeal(t *testing.T) {
 	}
 }
 
+func TestUnsealedRecordClaimsOnlyWhatThePolicyCouldYield(t *testing.T) {
+	node := nodeWith("example.com/granted=x", "administrators=x")
+	node.Annotations[RecordAnnotation] = `{"version":1,"labels":["administrators","example.com/granted"]}`
+	if got := shown(ForNode(policyOf(t, allow+"example.com"), node, Running, twice(instanceWith(nil))).Node); got != "administrators=x" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestWebhookLeavesASealedRecordWhole(t *testing.T) {
 	p, instance := policyOf(t, autoscalerTags), instanceWith(tags{caLabel + "new": "x"})
 	created := ForNode(p, nodeWithRecordV1(), Creating, Reads{Current: instance}).Node

@@ -73,10 +73,8 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 			return nil, fmt.Errorf("the file is empty; it needs apiVersion: %s and kind: %s", fileAPIVersion, fileKind)
 		case errors.Is(err, io.EOF):
 			return root, nil
-		case err != nil && strings.Contains(err.Error(), "expected ','") && bytes.Contains(data, []byte("${")):
-			return nil, fmt.Errorf("%w; inside { } or [ ], a value with ${...} needs quotes", err)
 		case err != nil:
-			return nil, err
+			return nil, ExplainSyntaxError(data, err)
 		case doc.Content[0].ShortTag() == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("a second YAML document starts on line %d; the file holds one", doc.Line)

@@ -175,17 +175,19 @@ instanceTags:
 func TestUnusableFilesSayWhy(t *testing.T) {
 	bomb := header + "rules:\n- &r\n  match: {zone: [" + strings.Repeat("a,", 2000) + "a]}\n  labels: {a: b}\n" + strings.Repeat("- *r\n", 2000)
 	for want, content := range map[string]string{
-		"is empty":                "# only a comment\n",
-		"larger than 1 MiB":       header + strings.Repeat("#", maxFileSize),
-		"a second YAML":           header + "---\n" + header,
-		"apiVersion: is required": "kind: NodeLabelerConfiguration\n",
-		"unknown apiVersion":      strings.Replace(header, "v1alpha1", "v2", 1),
-		"expected a mapping":      "- a\n",
-		"needs quotes":            header + "rules: [{labels: {a: ${zone}}}]\n",
-		"line 4":                  header + "rules:\n\t- labels: {}\n",
-		"as a type":               header + "rules: [{labels: {a: !Ref b}}]\n",
-		"merge keys":              header + "rules:\n- &a {labels: {a: b}}\n- <<: *a\n",
-		"expands to more than":    bomb,
+		"is empty":                      "# only a comment\n",
+		"larger than 1 MiB":             header + strings.Repeat("#", maxFileSize),
+		"a second YAML":                 header + "---\n" + header,
+		"apiVersion: is required":       "kind: NodeLabelerConfiguration\n",
+		"unknown apiVersion":            strings.Replace(header, "v1alpha1", "v2", 1),
+		"expected a mapping":            "- a\n",
+		"needs quotes":                  header + "rules: [{labels: {a: ${zone}}}]\n",
+		"line 4 is indented with a tab": header + "rules:\n\t- labels: {}\n",
+		"line 1 is a Markdown fence":    "```yaml\n" + header + "```\n",
+		"line 1 has a no-break space":   strings.Replace(header, " ", "\u00a0", 1),
+		"as a type":                     header + "rules: [{labels: {a: !Ref b}}]\n",
+		"merge keys":                    header + "rules:\n- &a {labels: {a: b}}\n- <<: *a\n",
+		"expands to more than":          bomb,
 	} {
 		if _, err := loadFile(t, NewOptions(), content); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %.300v, want one line with %q", err, want)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
@@ -180,7 +181,8 @@ func (c *Controller) saveRecord(ctx context.Context, j *job) {
 	if !plan.Differs(j.node, next) {
 		return
 	}
-	if err := nodes.Patch(ctx, c.client, j.node, next); err != nil {
+	// This runs outside the round's own goroutine.
+	if err := contain.Panic(func() error { return nodes.Patch(ctx, c.client, j.node, next) }); err != nil {
 		j.err, j.writes = err, nil
 		return
 	}
