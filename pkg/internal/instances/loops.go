@@ -78,8 +78,8 @@ func (s *Store) Run(ctx context.Context) {
 	}
 }
 
-// Resync reads all followed instances once a period, until ctx ends. Only the
-// leader runs it.
+// Resync reads the followed instances again once a period, until ctx ends. Only
+// the leader runs it.
 func (s *Store) Resync(ctx context.Context) {
 	if s.resyncPeriod == 0 {
 		return
@@ -104,13 +104,17 @@ func (s *Store) Resync(ctx context.Context) {
 // resyncOrder puts first the instances whose last read failed. Their Nodes may
 // be waiting, and in one batch the missing ones spoil only one call. The rest
 // go by zone, so that an impaired zone fails few batches.
+//
+// It leaves out those that nobody has asked for yet. Their Nodes are far back in
+// the stock controller's queue, and the read would be stale before their turn.
 func (s *Store) resyncOrder() []plan.InstanceID {
 	ids := s.followed.Instances()
 	keys := make(map[plan.InstanceID]string, len(ids))
 	s.mu.Lock()
+	ids = slices.DeleteFunc(ids, func(id plan.InstanceID) bool { return s.entries[id] == nil })
 	for _, id := range ids {
 		switch e := s.entries[id]; {
-		case e == nil || !e.WantedSince.IsZero():
+		case !e.WantedSince.IsZero():
 		case errors.Is(e.Err, ErrNotVisible) || e.Current == nil:
 			keys[id] = "0"
 		default:

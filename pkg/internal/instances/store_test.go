@@ -132,6 +132,20 @@ func TestWhichReadsCountAsTwoInARow(t *testing.T) {
 	}
 }
 
+func TestResyncReadsWhatWasAskedForInOrder(t *testing.T) {
+	store := NewStore(nil, following{"zone-b", "unasked", "zone-a", "missing", "wanted"}, 0, metrics.New())
+	store.record(Results{
+		"zone-a":  {Instance: &plan.Instance{Zone: "a"}},
+		"zone-b":  {Instance: &plan.Instance{Zone: "b"}},
+		"missing": {Err: ErrNotVisible},
+		"no-node": {Instance: &plan.Instance{Zone: "a"}},
+	}, time.Now(), false)
+	store.Request("wanted")
+	if got, want := store.resyncOrder(), []plan.InstanceID{"wanted", "missing", "zone-a", "zone-b"}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestNewInstanceGetsAMomentForItsTags(t *testing.T) {
 	for _, test := range []struct {
 		launched, requested time.Duration
