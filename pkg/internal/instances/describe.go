@@ -51,11 +51,12 @@ func (c *Client) Describe(ctx context.Context, ids []plan.InstanceID, groupAge t
 }
 
 // describeByName reads the instances that have these private DNS names. It
-// returns only those that it finds.
-func (c *Client) describeByName(ctx context.Context, names []string, groupAge time.Duration) (Results, error) {
+// returns only those that it finds. It reuses no group's tags, because whoever
+// lacks an instance's ID cannot look up how old its read is.
+func (c *Client) describeByName(ctx context.Context, names []string) (Results, error) {
 	results := Results{}
 	err := c.describeFiltered(ctx, "private-dns-name", names, results)
-	c.complete(ctx, results, groupAge)
+	c.complete(ctx, results, 0)
 	return results, err
 }
 

@@ -202,7 +202,7 @@ func (s *Store) read(ctx context.Context, ids []plan.InstanceID, groupAge time.D
 func (s *Store) readByName(ctx context.Context, names []string) {
 	started := time.Now()
 	err := contain.Panic(func() error {
-		results, err := s.client.describeByName(ctx, names, groupReuse)
+		results, err := s.client.describeByName(ctx, names)
 		maps.DeleteFunc(results, func(_ plan.InstanceID, r *Result) bool { return r.Err != nil })
 		s.record(results, started, false)
 		return err

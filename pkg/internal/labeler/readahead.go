@@ -1,7 +1,9 @@
 package labeler
 
 import (
+	"cmp"
 	"container/list"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +30,7 @@ const (
 
 // requester is the part of the store that reading ahead needs.
 type requester interface {
+	Get(plan.InstanceID) instances.Snapshot
 	Request(ids ...plan.InstanceID)
 	RequestByName(names ...string)
 }
@@ -52,7 +55,17 @@ type readAhead struct {
 
 type waiter struct {
 	name, providerID string
-	askedAt          time.Time
+	// id is empty if the Node does not tell its instance.
+	id      plan.InstanceID
+	askedAt time.Time
+}
+
+func newWaiter(node *v1.Node) *waiter {
+	// Without a providerID, the stock cloud goes by the name. That is only a hint
+	// of what to read: the hook goes by the providerID in the write.
+	host, _, _ := strings.Cut(node.Name, ".")
+	id, _ := plan.ParseProviderID(cmp.Or(node.Spec.ProviderID, host))
+	return &waiter{name: node.Name, providerID: node.Spec.ProviderID, id: id}
 }
 
 func newReadAhead(store requester, stockWorkers int) *readAhead {
@@ -76,7 +89,7 @@ func (r *readAhead) add(node *v1.Node) {
 		}
 		r.removeLocked(element)
 	}
-	r.byName[node.Name] = r.line.PushBack(&waiter{name: node.Name, providerID: node.Spec.ProviderID})
+	r.byName[node.Name] = r.line.PushBack(newWaiter(node))
 	r.scheduleLocked()
 }
 
@@ -106,38 +119,36 @@ func (r *readAhead) removeLocked(element *list.Element) {
 }
 
 func (r *readAhead) scheduleLocked() {
-	if r.scheduled {
-		return
-	}
-	for _, w := range r.headLocked(r.next) {
-		if r.clock.Since(w.askedAt) > aheadRenewal {
-			r.scheduled = true
-			r.clock.AfterFunc(aheadWindow, r.ask)
-			return
-		}
+	if !r.scheduled && slices.ContainsFunc(r.headLocked(r.next), r.needsRead) {
+		r.scheduled = true
+		r.clock.AfterFunc(aheadWindow, r.ask)
 	}
 }
 
+// needsRead goes by the store's date where it can. A read that reused the tags
+// of a group is older than the request for it.
+func (r *readAhead) needsRead(w *waiter) bool {
+	if w.id == "" {
+		return w.providerID == "" && r.clock.Since(w.askedAt) > aheadRenewal
+	}
+	snapshot := r.store.Get(w.id)
+	return snapshot.WantedSince.IsZero() && r.clock.Since(snapshot.ReadAt) > aheadRenewal
+}
+
 func (r *readAhead) ask() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.scheduled = false
+
 	var ids []plan.InstanceID
 	var names []string
-	r.mu.Lock()
-	r.scheduled = false
 	for _, w := range r.headLocked(r.batch) {
-		w.askedAt = r.clock.Now()
-		// Without a providerID, the stock cloud goes by the name. That is only a
-		// hint of what to read: the hook goes by the providerID in the write.
-		host, _, _ := strings.Cut(w.name, ".")
-		if id, ok := plan.ParseProviderID(w.providerID); ok {
-			ids = append(ids, id)
-		} else if id, ok := plan.ParseProviderID(host); ok && w.providerID == "" {
-			ids = append(ids, id)
+		if w.id != "" {
+			ids = append(ids, w.id)
 		} else if w.providerID == "" {
-			names = append(names, w.name)
+			names, w.askedAt = append(names, w.name), r.clock.Now()
 		}
 	}
-	r.mu.Unlock()
-
 	r.store.Request(ids...)
 	if len(names) > 0 {
 		r.store.RequestByName(names...)
