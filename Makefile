@@ -42,7 +42,7 @@ soak: ## Run the fault test for long. Takes SEED and STEPS.
 fuzz: ## Fuzz each parser for FUZZTIME.
 	set -e; for package in ./pkg/internal/policy ./pkg/internal/plan ./pkg/plugin; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
-			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$package; \
 		done; \
 	done
 
