@@ -22,6 +22,9 @@ const (
 	// aheadRenewal asks again in time for the answer to replace a read that is
 	// about to be too old.
 	aheadRenewal = instances.MaxJoinAge - 250*time.Millisecond
+	// aheadReuse is the age up to which an instance is left out of a batch. Older
+	// ones go along, so that they do not come due one by one.
+	aheadReuse = instances.MaxJoinAge / 2
 	// minAheadBatch is more than one stock worker gets through in MaxJoinAge.
 	minAheadBatch = 100
 	// batchPerWorker is about what each of many workers gets through in a second.
@@ -119,20 +122,21 @@ func (r *readAhead) removeLocked(element *list.Element) {
 }
 
 func (r *readAhead) scheduleLocked() {
-	if !r.scheduled && slices.ContainsFunc(r.headLocked(r.next), r.needsRead) {
+	if !r.scheduled && slices.ContainsFunc(r.headLocked(r.next), func(w *waiter) bool { return r.isOlder(w, aheadRenewal) }) {
 		r.scheduled = true
 		r.clock.AfterFunc(aheadWindow, r.ask)
 	}
 }
 
-// needsRead goes by the store's date where it can. A read that reused the tags
-// of a group is older than the request for it.
-func (r *readAhead) needsRead(w *waiter) bool {
+// isOlder reports whether the Node's instance is to be read, and has no read of
+// this age nor one under way. It goes by the store's date where it can: a read
+// that reused the tags of a group is older than the request for it.
+func (r *readAhead) isOlder(w *waiter, age time.Duration) bool {
 	if w.id == "" {
-		return w.providerID == "" && r.clock.Since(w.askedAt) > aheadRenewal
+		return w.providerID == "" && r.clock.Since(w.askedAt) > age
 	}
 	snapshot := r.store.Get(w.id)
-	return snapshot.WantedSince.IsZero() && r.clock.Since(snapshot.ReadAt) > aheadRenewal
+	return snapshot.WantedSince.IsZero() && r.clock.Since(snapshot.ReadAt) > age
 }
 
 func (r *readAhead) ask() {
@@ -143,9 +147,11 @@ func (r *readAhead) ask() {
 	var ids []plan.InstanceID
 	var names []string
 	for _, w := range r.headLocked(r.batch) {
-		if w.id != "" {
+		switch {
+		case !r.isOlder(w, aheadReuse):
+		case w.id != "":
 			ids = append(ids, w.id)
-		} else if w.providerID == "" {
+		default:
 			names, w.askedAt = append(names, w.name), r.clock.Now()
 		}
 	}

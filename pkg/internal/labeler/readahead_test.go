@@ -19,8 +19,8 @@ type simulation struct {
 	now, due time.Time
 	timer    func()
 
-	calls  int
-	readAt map[plan.InstanceID]time.Time
+	calls, asked int
+	readAt       map[plan.InstanceID]time.Time
 	// reused is the age of the group's tags in each read.
 	reused time.Duration
 }
@@ -39,7 +39,7 @@ func (s *simulation) Get(id plan.InstanceID) instances.Snapshot {
 }
 
 func (s *simulation) Request(ids ...plan.InstanceID) {
-	s.calls++
+	s.calls, s.asked = s.calls+1, s.asked+len(ids)
 	for _, id := range ids {
 		s.readAt[id] = s.now.Add(-s.reused)
 	}
@@ -54,28 +54,47 @@ func (s *simulation) pass(d time.Duration) {
 	s.now = end
 }
 
-// With default flags, the stock controller takes 166 ms for each Node.
-func TestReadAheadKeepsASlowBurstFreshInFewCalls(t *testing.T) {
+// burst takes 1,000 Nodes through stock workers that need perNode for each,
+// behind a few Nodes that are stuck. No worker may find a stale read.
+func (s *simulation) burst(t *testing.T, workers int, perNode time.Duration) {
+	t.Helper()
 	const nodes, stuck = 1000, 3
 	id := func(i int) string { return fmt.Sprintf("i-%08x", i) }
+	s.now, s.readAt = time.Now(), map[plan.InstanceID]time.Time{}
+	ahead := newReadAhead(s, workers)
+	ahead.clock = s
+	for i := range stuck + nodes {
+		ahead.add(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: id(i)}, Spec: v1.NodeSpec{ProviderID: id(i)}})
+	}
+	for i := range nodes {
+		if i%workers == 0 {
+			s.pass(perNode)
+		}
+		if age := s.Since(s.readAt[plan.InstanceID(id(stuck+i))]); age > instances.MaxJoinAge {
+			t.Fatalf("Node %d would wait for a read: its last is %s old", i, age)
+		}
+		ahead.reached(id(stuck + i))
+	}
+	if left := ahead.line.Len() + len(ahead.byName); left > 0 {
+		t.Errorf("%d entries are left in line", left)
+	}
+}
+
+// With default flags, the stock controller takes 166 ms for each Node.
+func TestReadAheadKeepsASlowBurstFreshInFewCalls(t *testing.T) {
 	for reused, maxCalls := range map[time.Duration]int{0: 36, 2 * time.Second: 60} {
 		t.Run(fmt.Sprint("group tags of age ", reused), func(t *testing.T) {
-			s := &simulation{now: time.Now(), readAt: map[plan.InstanceID]time.Time{}, reused: reused}
-			ahead := newReadAhead(s, 1)
-			ahead.clock = s
-			for i := range stuck + nodes {
-				ahead.add(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: id(i)}, Spec: v1.NodeSpec{ProviderID: id(i)}})
-			}
-			for i := stuck; i < stuck+nodes; i++ {
-				s.pass(166 * time.Millisecond)
-				if age := s.Since(s.readAt[plan.InstanceID(id(i))]); age > instances.MaxJoinAge {
-					t.Fatalf("Node %d would wait for a read: its last is %s old", i, age)
-				}
-				ahead.reached(id(i))
-			}
-			if s.calls > maxCalls || ahead.line.Len()+len(ahead.byName) > 0 {
-				t.Errorf("made %d calls, and left %d Nodes in line", s.calls, ahead.line.Len())
+			s := &simulation{reused: reused}
+			if s.burst(t, 1, 166*time.Millisecond); s.calls > maxCalls {
+				t.Errorf("made %d calls, want at most %d", s.calls, maxCalls)
 			}
 		})
+	}
+}
+
+func TestReadAheadReadsEachInstanceOfAFastBurstOnce(t *testing.T) {
+	s := &simulation{}
+	if s.burst(t, 50, 300*time.Millisecond); s.asked != len(s.readAt) {
+		t.Errorf("asked for %d instances %d times in all", len(s.readAt), s.asked)
 	}
 }
