@@ -11,6 +11,7 @@ ARCH ?= $(shell go env GOARCH)
 SEED ?= 1
 STEPS ?= 1500
 FUZZTIME ?= 30s
+RUNS ?= 3
 
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel=4 -timeout=45m
@@ -62,9 +63,9 @@ demo: ## Label a few Nodes on a local API server. KEEP=1 leaves it up to explore
 	@go build -o bin/demo ./tests/demo
 	@exec bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-bench: ## Measure against the baselines, in about half an hour. CASES selects by name.
+bench: ## Measure against the baselines, in about 40 minutes. Takes CASES and RUNS.
 	go build -o bin/bench ./tests/bench
-	exec bin/bench -cases '$(CASES)'
+	exec bin/bench -cases '$(CASES)' -runs $(RUNS)
 
 release: ## Build static binaries for PLATFORMS, with checksums, into dist/.
 	rm -rf dist

@@ -62,7 +62,7 @@ func (s Snapshot) Fresh() bool {
 // Store reads instances in shared batches and caches them, by instance ID.
 //
 // An instance is read when it is requested, again and again until that works,
-// and at each resync. Nothing else causes a call.
+// and from then on at each resync. Nothing else causes a call.
 type Store struct {
 	client       *Client
 	followed     Followed
