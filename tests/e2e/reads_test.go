@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -96,7 +98,22 @@ func TestThrottlingBacksOffAndServesTheNewNodeFirst(t *testing.T) {
 	_, settled := e.fleet(501, webInstance)
 	e.joinAll(settled, webPlan)
 
-	e.aws.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Throttled)})
+	// Start at the first call of a resync: one that is half done rightly goes on
+	// to its last instance.
+	var throttling atomic.Bool
+	e.aws.Set(fakeaws.Knobs{Fail: func(call fakeaws.Call) string {
+		if len(call.IDs) < 500 && !throttling.Load() {
+			return ""
+		}
+		throttling.Store(true)
+		return fakeaws.Throttled
+	}})
+	e.until(func() error {
+		if !throttling.Load() {
+			return errors.New("no resync has begun")
+		}
+		return nil
+	})
 	before, started := len(e.aws.OurCalls()), time.Now()
 	instance := e.aws.Launch(webInstance)
 	name := e.join(instance, harness.Startup)
