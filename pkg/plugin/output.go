@@ -49,11 +49,13 @@ func (f format) print(w io.Writer, doc document) error {
 	if err != nil {
 		return err
 	}
-	text := escapeJSON(string(data)) + "\n"
-	if f == formatYAML {
-		if text, err = toYAML(data); err != nil {
-			return err
-		}
+	if f == formatJSON {
+		_, err = fmt.Fprintln(w, escapeJSON(string(data)))
+		return err
+	}
+	text, err := toYAML(data)
+	if err != nil {
+		return err
 	}
 	_, err = io.WriteString(w, text)
 	return err
