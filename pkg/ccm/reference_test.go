@@ -1,34 +1,21 @@
 package ccm
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/pflag"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 )
-
-var update = flag.Bool("update", false, "rewrite the reference pages")
 
 const generatedNotice = "<!-- Generated from the code by `make generate`. -->\n\n"
 
 func TestReferencesAreCurrent(t *testing.T) {
-	for path, want := range map[string]string{"../../docs/flags.md": flagReference(t), "../../docs/metrics.md": metricReference()} {
-		if *update {
-			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
-		got, err := os.ReadFile(path)
-		if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
-			t.Errorf("%s is stale; run make generate (%v):\n%s", path, err, diff)
-		}
-	}
+	golden.Check(t, "../../docs/flags.md", flagReference(t))
+	golden.Check(t, "../../docs/metrics.md", metricReference())
 }
 
 func flagReference(t *testing.T) string {

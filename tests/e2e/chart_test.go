@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,16 +11,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
 )
-
-var update = flag.Bool("update", false, "rewrite the plain manifests")
 
 func helm(t *testing.T, kubeconfig, values string, args ...string) output {
 	t.Helper()
@@ -216,7 +213,7 @@ func TestChartWebhookAndAdmissionPolicy(t *testing.T) {
 	for name, change := range map[string]func(*v1.Node){
 		"change a label":    setLabel(ns+"team", "other"),
 		"add a label":       setLabel(ns+"new", "x"),
-		"remove a label":    func(node *v1.Node) { delete(node.Labels, ns+"team") },
+		"remove a label":    dropLabel(ns + "team"),
 		"edit the record":   func(node *v1.Node) { node.Annotations[record] = "{}" },
 		"remove the record": func(node *v1.Node) { node.Annotations = nil },
 	} {
@@ -277,14 +274,6 @@ func TestPlainManifestsAreCurrent(t *testing.T) {
 	for _, mode := range []string{"in-process", "standalone"} {
 		path := filepath.Join(root, "deploy", mode+".yaml")
 		want := "# Generated from the chart by `make generate`. Set the image before you apply it.\n" + render(t, "mode: "+mode)
-		if *update {
-			if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
-				t.Fatal(err)
-			}
-		}
-		got, err := os.ReadFile(path)
-		if diff := cmp.Diff(want, string(got)); err != nil || diff != "" {
-			t.Errorf("%s is stale; run make generate (%v):\n%s", path, err, diff)
-		}
+		golden.Check(t, path, want)
 	}
 }

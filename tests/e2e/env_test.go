@@ -187,6 +187,10 @@ func setLabel(key, value string) func(*v1.Node) {
 	return func(node *v1.Node) { node.Labels[key] = value }
 }
 
+func dropLabel(key string) func(*v1.Node) {
+	return func(node *v1.Node) { delete(node.Labels, key) }
+}
+
 func addTaint(taint v1.Taint) func(*v1.Node) {
 	return func(node *v1.Node) { node.Spec.Taints = append(node.Spec.Taints, taint) }
 }

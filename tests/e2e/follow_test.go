@@ -162,7 +162,7 @@ func TestKubeletCannotAbuseTheRecord(t *testing.T) {
 					delete(node.Annotations, record)
 				}
 			}
-			if err := e.tryEdit(e.cluster.Kubelet(name), name, func(node *v1.Node) { delete(node.Labels, seal) }); err == nil {
+			if err := e.tryEdit(e.cluster.Kubelet(name), name, dropLabel(seal)); err == nil {
 				t.Fatal("a kubelet could remove the seal")
 			}
 

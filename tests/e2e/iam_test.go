@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
@@ -85,7 +84,7 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	for _, id := range resources {
 		e.waitTags(id, tags{"job": "a"})
 	}
-	e.edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+	e.edit(name, dropLabel("job"))
 	for _, id := range resources {
 		e.waitTags(id, tags{}, "job")
 	}

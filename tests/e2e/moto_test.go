@@ -13,7 +13,6 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -90,7 +89,7 @@ func TestAgainstMoto(t *testing.T) {
 	}
 	e.edit(name, setLabel("job", "genome"))
 	e.until(tagged(3))
-	e.edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+	e.edit(name, dropLabel("job"))
 	e.until(tagged(0))
 	e.hasEvents(name)
 }

@@ -131,7 +131,7 @@ func TestPromiseCheckNoticesEachBreach(t *testing.T) {
 		"no gap":           dropTaint("dedicated"),
 		"out of reach":     setLabel(role+"control-plane", ""),
 		"never evicts":     addTaint(v1.Taint{Key: "evict", Effect: v1.TaintEffectNoExecute}),
-		"only what it set": func(node *v1.Node) { delete(node.Labels, adminLabel) },
+		"only what it set": dropLabel(adminLabel),
 	} {
 		bad := good.DeepCopy()
 		breach(bad)

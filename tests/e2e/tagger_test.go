@@ -113,7 +113,7 @@ func TestTaggerReachesOnlyLaunchVolumesAndThePrimaryInterface(t *testing.T) {
 	e.waitTags("vol-0000000a", tags{"team": "web"})
 	e.noMoreWrites()
 
-	e.edit(name, func(node *v1.Node) { delete(node.Labels, "team") })
+	e.edit(name, dropLabel("team"))
 	for _, id := range ours {
 		e.waitTags(id, tags{}, "team")
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,9 +58,7 @@ func instanceWith(t tags) *Instance {
 		SubnetID: "subnet-1", VPCID: "vpc-1", ImageID: "ami-1", Lifecycle: "spot", Storage: "instance-store",
 		Tags: tags{"kubernetes.io/cluster/demo": "owned", "aws:ec2launchtemplate:id": "lt-1", "aws:ec2launchtemplate:version": "1"},
 	}
-	for key, value := range t {
-		instance.Tags[key] = value
-	}
+	maps.Copy(instance.Tags, t)
 	return instance
 }
 
