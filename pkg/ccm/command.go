@@ -9,7 +9,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cloud-provider-aws/pkg/controllers/tagging"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/names"
@@ -20,6 +19,7 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/version"
 	"k8s.io/component-base/version/verflag"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -63,7 +63,8 @@ func newCommand() (*cobra.Command, error) {
 	if err := addFeatureGates(); err != nil {
 		return nil, err
 	}
-	m := &manager{stock: stock, options: policy.NewOptions()}
+	stop := make(chan struct{})
+	m := &manager{stop: stop, stock: stock, options: policy.NewOptions(facts.Specs())}
 
 	var flags cliflag.NamedFlagSets
 	stockTagging := &tagging.ControllerWrapper{}
@@ -85,7 +86,7 @@ func newCommand() (*cobra.Command, error) {
 	app.AllWebhooks = append(app.AllWebhooks, labelerName)
 	app.DisabledByDefaultWebhooks = append(app.DisabledByDefaultWebhooks, labelerName)
 
-	cmd := app.NewCloudControllerManagerCommand(stock, m.initialize, controllers, m.aliases, flags, wait.NeverStop)
+	cmd := app.NewCloudControllerManagerCommand(stock, m.initialize, controllers, m.aliases, flags, stop)
 	// A mistake gets one line, not the usage text of a hundred flags.
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	runStock := cmd.RunE

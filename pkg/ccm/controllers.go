@@ -63,9 +63,10 @@ func (m *manager) constructor(name string, built func() runner) app.ControllerIn
 			m.leading.Do(func() {
 				m.broadcaster.StartStructuredLogging(2)
 				m.broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: events.CoreV1().Events("")})
-				go m.store.Resync(ctx)
+				m.term.begin(ctx)
+				m.term.run(ctx, m.store.Resync)
 			})
-			go built().Run(klog.NewContext(ctx, klog.FromContext(ctx).WithName(name)), client)
+			m.term.run(klog.NewContext(ctx, klog.FromContext(ctx).WithName(name)), func(ctx context.Context) { built().Run(ctx, client) })
 			return nil, true, nil
 		}
 	}

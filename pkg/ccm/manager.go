@@ -16,6 +16,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/labeler"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
@@ -32,11 +33,13 @@ type manager struct {
 	stockControllers []string
 	aliases          map[string]string
 	options          *policy.Options
+	// stop ends the stock command when it is closed.
+	stop chan struct{}
 
 	// Set by configure.
 	mode   mode
 	policy *policy.Policy
-	aws    instances.Config
+	aws    awsapi.Config
 
 	// Set by initialize.
 	store       *instances.Store
@@ -44,8 +47,9 @@ type manager struct {
 	labeler     *labeler.Controller
 	tagger      *tagger.Controller
 
-	// leading guards what the two controllers share.
+	// leading guards the start of what the two controllers share.
 	leading sync.Once
+	term    *term
 }
 
 // initialize is the stock command's InitCloudFunc, which has no way to fail but
@@ -68,31 +72,32 @@ func (m *manager) initialize(c *config.CompletedConfig) cloudprovider.Interface 
 
 // build wires the controllers, and starts what runs on standby replicas too.
 func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
+	m.term = newTerm(ctx, c)
 	measures := metrics.New()
 	legacyregistry.MustRegister(measures.Collectors...)
 
-	client, err := instances.NewClient(ctx, m.aws, m.policy, measures)
+	client, err := m.aws.Connect(ctx, measures)
 	if err != nil {
 		return err
 	}
 	if m.mode.standalone() {
 		// The factory keeps the first informer that it is given for a type.
 		c.SharedInformers.InformerFor(&v1.Node{}, nodes.NewSlimInformer)
+		m.stopOnSignal(ctx)
 	}
 	cache, err := nodes.NewCache(c.SharedInformers.Core().V1().Nodes())
 	if err != nil {
 		return err
 	}
-	m.store = instances.NewStore(client, cache, m.policy.ResyncPeriod, measures)
+	m.store = instances.NewStore(instances.Config{Policy: m.policy, AWS: client, Metrics: measures, HasNode: cache.Has})
 	m.broadcaster = record.NewBroadcaster(record.WithContext(ctx))
 	events := nodes.NewEvents(m.broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: nodes.FieldManager}), measures)
 
 	if m.mode.labeler {
-		config := labeler.Config{Policy: m.policy, Nodes: cache, Store: m.store, Events: events, Metrics: measures}
-		if m.mode.stockNodes {
-			config.StockWorkers = max(1, int(c.ComponentConfig.NodeController.ConcurrentNodeSyncs))
-		}
-		if m.labeler, err = labeler.New(config); err != nil {
+		m.labeler, err = labeler.New(labeler.Config{
+			Policy: m.policy, Nodes: cache, Store: m.store, Events: events, Metrics: measures, InProcess: m.mode.stockNodes,
+		})
+		if err != nil {
 			return err
 		}
 	}

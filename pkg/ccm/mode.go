@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	awsv1 "k8s.io/cloud-provider-aws/pkg/providers/v1"
@@ -16,7 +17,7 @@ import (
 	genericapp "k8s.io/controller-manager/app"
 	"k8s.io/klog/v2"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -24,8 +25,10 @@ const (
 	stockLease      = "cloud-controller-manager"
 	standaloneLease = "aws-node-labeler"
 
-	standaloneQPS   = 100
-	standaloneBurst = 200
+	// standaloneRetryPeriod has a standby notice a released lease within about 2 s.
+	standaloneRetryPeriod = time.Second
+	standaloneQPS         = 100
+	standaloneBurst       = 200
 	// standaloneGCPercent trades a little CPU for a lower peak of memory. Most
 	// garbage comes at once, from decoding a resync.
 	standaloneGCPercent = 40
@@ -99,7 +102,7 @@ func (m *manager) loadPolicy() (err error) {
 	if m.policy, err = m.options.Load(); err != nil {
 		return err
 	}
-	if m.aws, err = instances.ReadConfig(m.stock.KubeCloudShared.CloudProvider.CloudConfigFile); err != nil {
+	if m.aws, err = awsapi.ReadConfig(m.stock.KubeCloudShared.CloudProvider.CloudConfigFile); err != nil {
 		return err
 	}
 	m.aws.RegionFromMetadata = m.mode.stock
@@ -122,6 +125,9 @@ func (m *manager) defaultStandalone(flags *pflag.FlagSet) error {
 	if generic.LeaderElection.ResourceName == stockLease {
 		return errors.New("--leader-elect-resource-name=" + stockLease +
 			" would take the lease of the cluster's own cloud controller manager and halt it; leave the flag out, or add * to --controllers to replace that manager")
+	}
+	if !flags.Changed("leader-elect-retry-period") {
+		generic.LeaderElection.RetryPeriod.Duration = standaloneRetryPeriod
 	}
 	if !flags.Changed("kube-api-qps") {
 		generic.ClientConnection.QPS = standaloneQPS

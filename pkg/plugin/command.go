@@ -15,6 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/component-base/version"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -47,7 +48,7 @@ type options struct {
 }
 
 func newCommand() *cobra.Command {
-	o := &options{kube: genericclioptions.NewConfigFlags(true), policy: policy.NewOptions()}
+	o := &options{kube: genericclioptions.NewConfigFlags(true), policy: policy.NewOptions(facts.Specs())}
 	cmd := &cobra.Command{
 		Use:   "kubectl-node_labeler",
 		Short: "Show what aws-node-labeler does to Nodes, and why",

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -51,7 +52,7 @@ type iamPolicy struct {
 type iamStatement struct {
 	Sid      string
 	Effect   string
-	Action   []instances.Action
+	Action   []awsapi.Action
 	Resource []string
 	// Condition has the values by operator and key.
 	Condition map[string]map[string][]string `json:",omitempty"`
@@ -63,7 +64,7 @@ func (iamPolicy) rows() [][]string { return nil }
 func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolicy {
 	// Describe calls cannot be scoped to resources.
 	doc := iamPolicy{Version: "2012-10-17", Statement: []iamStatement{
-		{Sid: "Read", Effect: "Allow", Action: instances.ReadActions(p), Resource: []string{"*"}},
+		{Sid: "Read", Effect: "Allow", Action: readActions(p), Resource: []string{"*"}},
 	}}
 	var keys, scoped, unscoped []string
 	for _, tag := range p.InstanceTags {
@@ -86,7 +87,7 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 			"Null": {"aws:TagKeys": {"false"}},
 		}
 		doc.Statement = append(doc.Statement, iamStatement{
-			Sid: sid, Effect: "Allow", Action: []instances.Action{instances.CreateTags, instances.DeleteTags}, Resource: resources, Condition: condition,
+			Sid: sid, Effect: "Allow", Action: []awsapi.Action{awsapi.CreateTags, awsapi.DeleteTags}, Resource: resources, Condition: condition,
 		})
 		return condition
 	}
@@ -98,6 +99,17 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 		allowWrites("TagAttached", unscoped)
 	}
 	return doc
+}
+
+func readActions(p *policy.Policy) []awsapi.Action {
+	var actions []awsapi.Action
+	for _, source := range facts.UsedBy(p) {
+		actions = append(actions, source.Action)
+	}
+	if p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface) {
+		actions = append(actions, awsapi.DescribeTags)
+	}
+	return actions
 }
 
 func partitionOf(region string) string {

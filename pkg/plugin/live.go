@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
@@ -40,14 +41,14 @@ type subject struct {
 }
 
 // load reads the policy and the cloud config as the controller does.
-func (o *options) load() (*policy.Policy, instances.Config, error) {
+func (o *options) load() (*policy.Policy, awsapi.Config, error) {
 	p, err := o.policy.Load()
 	if err != nil {
-		return nil, instances.Config{}, err
+		return nil, awsapi.Config{}, err
 	}
-	config, err := instances.ReadConfig(o.cloudConfig)
+	config, err := awsapi.ReadConfig(o.cloudConfig)
 	if err != nil {
-		return nil, instances.Config{}, err
+		return nil, awsapi.Config{}, err
 	}
 	p.ClusterID, config.Profile = cmp.Or(p.ClusterID, config.ClusterID()), o.profile
 	if o.region != "" {
@@ -92,7 +93,7 @@ func getNodes(ctx context.Context, client kubernetes.Interface, names []string, 
 }
 
 // readLive reads Nodes from the cluster and their instances from AWS.
-func (o *options) readLive(ctx context.Context, p *policy.Policy, config instances.Config, names []string, selector string) ([]subject, error) {
+func (o *options) readLive(ctx context.Context, p *policy.Policy, config awsapi.Config, names []string, selector string) ([]subject, error) {
 	kube, err := o.client()
 	if err != nil {
 		return nil, err
@@ -106,32 +107,30 @@ func (o *options) readLive(ctx context.Context, p *policy.Policy, config instanc
 		subjects[i].node = &found[i]
 		if id, ok := plan.ParseProviderID(found[i].Spec.ProviderID); ok {
 			ids.Insert(id)
-			config.FallbackRegion = cmp.Or(config.FallbackRegion, plan.RegionOf(strings.TrimPrefix(found[i].Spec.ProviderID, "aws:///")))
+			config.FallbackRegion = cmp.Or(config.FallbackRegion, plan.RegionOfProviderID(found[i].Spec.ProviderID))
 		}
 	}
 	if ids.Len() == 0 {
 		return subjects, nil
 	}
 
-	client, err := instances.NewClient(ctx, config, p, metrics.New())
+	client, err := config.Connect(ctx, metrics.New())
 	if err != nil {
 		return nil, err
 	}
-	results := client.Describe(ctx, sets.List(ids), 0)
+	snapshots, err := instances.ReadOnce(ctx, client, p, sets.List(ids))
+	if err != nil {
+		return nil, awsError(client, err)
+	}
 	for i := range subjects {
 		if id, ok := plan.ParseProviderID(subjects[i].node.Spec.ProviderID); ok {
-			if _, failed := errors.AsType[*instances.CallError](results[id].Err); failed {
-				return nil, awsError(client, results[id].Err)
-			}
-			if subjects[i].instance = results[id].Instance; results[id].Err != nil {
-				subjects[i].unknown = fmt.Errorf("%w (asked %s)", results[id].Err, client.Region())
-			}
+			subjects[i].instance, subjects[i].unknown = snapshots[id].Current, snapshots[id].Err
 		}
 	}
 	return subjects, readResourceTags(ctx, client, p, subjects)
 }
 
-func readResourceTags(ctx context.Context, client *instances.Client, p *policy.Policy, subjects []subject) error {
+func readResourceTags(ctx context.Context, client *awsapi.Client, p *policy.Policy, subjects []subject) error {
 	all := map[string]map[string]string{}
 	var attached []string
 	for i, s := range subjects {
@@ -148,9 +147,9 @@ func readResourceTags(ctx context.Context, client *instances.Client, p *policy.P
 	return nil
 }
 
-func awsError(client *instances.Client, err error) error {
-	detail := strings.Join(strings.Fields(instances.Detail(err).Error()), " ")
-	return fmt.Errorf("reading from AWS in %s: %w (%s)", client.Region(), err, detail)
+func awsError(client *awsapi.Client, err error) error {
+	detail := strings.Join(strings.Fields(awsapi.Detail(err).Error()), " ")
+	return fmt.Errorf("reading from AWS in %s: %w (%s)", client.Region, err, detail)
 }
 
 // completeNodes completes Node names.

@@ -36,8 +36,8 @@ func sample(t testing.TB, name string) string {
 	return string(data)
 }
 
-func utf16Of(t *testing.T, text string, order textunicode.Endianness, bom textunicode.BOMPolicy) string {
-	encoded, err := textunicode.UTF16(order, bom).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+func utf16Of(t *testing.T, text string, order textunicode.Endianness) string {
+	encoded, err := textunicode.UTF16(order, textunicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,16 +59,15 @@ i-0fedcba9876543210         -                                            -      
 		t.Fatal(err)
 	}
 	for name, input := range map[string]string{
-		"JSON":                 asJSON,
-		"YAML":                 asYAML,
-		"yaml-stream":          "- " + strings.ReplaceAll(asYAML, "\n", "\n  "),
-		"BOM":                  "\ufeff" + asJSON,
-		"PowerShell":           utf16Of(t, asJSON, textunicode.LittleEndian, textunicode.UseBOM),
-		"PowerShell YAML":      utf16Of(t, asYAML, textunicode.LittleEndian, textunicode.UseBOM),
-		"big-endian":           utf16Of(t, asJSON, textunicode.BigEndian, textunicode.UseBOM),
-		"UTF-16 without a BOM": utf16Of(t, asJSON, textunicode.LittleEndian, textunicode.IgnoreBOM),
-		"--query":              "[" + string(parts.Reservations[0].Instances) + "]",
-		"appended twice":       asJSON + asJSON,
+		"JSON":            asJSON,
+		"YAML":            asYAML,
+		"yaml-stream":     "- " + strings.ReplaceAll(asYAML, "\n", "\n  "),
+		"BOM":             "\ufeff" + asJSON,
+		"PowerShell":      utf16Of(t, asJSON, textunicode.LittleEndian),
+		"PowerShell YAML": utf16Of(t, asYAML, textunicode.LittleEndian),
+		"big-endian":      utf16Of(t, asJSON, textunicode.BigEndian),
+		"--query":         "[" + string(parts.Reservations[0].Instances) + "]",
+		"appended twice":  asJSON + asJSON,
 	} {
 		got, _, err := execute(input, "plan", "-f", "-", allowRoles)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {

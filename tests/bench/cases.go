@@ -43,6 +43,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 		}
 	}
 	alone := setup{binary: p.ours, flags: standalone, hold: harness.Startup, labelled: true}
+	plain := setup{binary: p.ours, flags: slices.Clone(standalone[:len(standalone)-len(policy)]), hold: harness.Startup}
 	late := alone
 	late.lateEvery = 50
 
@@ -52,13 +53,22 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 		overhead("100-default", 4, nil, burst(100)),
 		overhead("1000-tuned", 40, tuned, burst(1000)),
 		{
-			// A read is good for 5 s, so the slowest burst needs the most calls.
+			name:    "one-node-standalone",
+			arms:    []arm{{"by hand", oneByHand}, {"standalone", oneByOne(plain)}},
+			targets: []target{{figure: seconds, arm: "standalone", baseline: "by hand", bound: 1.1}},
+		},
+		{
+			name:    "join-after-restart",
+			arms:    []arm{{"standalone", joinAfterRestart(alone)}},
+			targets: []target{{figure: ownCalls, arm: "standalone", bound: 1.5}},
+		},
+		{
+			// This burst lasts minutes, so its calls include those of the resyncs.
 			name: "1000-default-calls",
 			arms: []arm{
-				{"instance tags", burst(1000)(setup{binary: p.ours, flags: harness.InProcessFlags(), hold: harness.Uninitialized})},
-				{"group tags too", burst(1000)(setup{binary: p.ours, flags: harness.InProcessFlags(policy...), hold: harness.Uninitialized, labelled: true})},
+				{"group tags", burst(1000)(setup{binary: p.ours, flags: harness.InProcessFlags(policy...), hold: harness.Uninitialized, labelled: true})},
 			},
-			targets: []target{{figure: ourCalls, arm: "instance tags", bound: 40}, {figure: ourCalls, arm: "group tags too", bound: 40}},
+			targets: []target{{figure: ourCalls, arm: "group tags", bound: 40}, {figure: writes, arm: "group tags", bound: 2}},
 		},
 		{
 			name: "1000-chart",
@@ -75,7 +85,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 			name: "1000-standalone",
 			arms: []arm{{"API server", apiServerAlone}, {"standalone", burst(1000)(alone)}, {"2% late", burst(1000)(late)}},
 			targets: []target{
-				{figure: seconds, arm: "standalone", baseline: "API server", bound: 1.5},
+				{figure: seconds, arm: "standalone", baseline: "API server", bound: 1.4},
 				{figure: writes, arm: "standalone", bound: 1},
 				{figure: ourCalls, arm: "standalone", bound: 40},
 				{figure: seconds, arm: "2% late", baseline: "standalone", bound: 1.1},
@@ -84,7 +94,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 		},
 		{
 			name: "5000-at-rest",
-			arms: []arm{{"500", atRest(500, alone)}, {"5000", atRest(5000, alone)}},
+			arms: []arm{{"500", atRest(500, false, alone)}, {"5000", atRest(5000, false, alone)}},
 			targets: []target{
 				{figure: callsPerSync, arm: "5000", bound: 30},
 				{figure: restWrites, arm: "5000", bound: 0},
@@ -92,6 +102,15 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 				{figure: cpuPerNode, arm: "5000", baseline: "500", bound: 1},
 				{figure: restCPU, arm: "5000", baseline: "500", bound: 1},
 				{figure: kibPerNode, arm: "5000", baseline: "500", bound: 1},
+			},
+		},
+		{
+			name: "5000-full-size",
+			arms: []arm{{"5000", atRest(5000, true, alone)}},
+			targets: []target{
+				{figure: callsPerSync, arm: "5000", bound: 30},
+				{figure: restWrites, arm: "5000", bound: 0},
+				{figure: peakMiB, arm: "5000", bound: 150},
 			},
 		},
 		{

@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -36,6 +37,7 @@ const (
 	cpuPerNode   figure = "CPU ms per Node, from start until labelled"
 	restCPU      figure = "CPU µs per Node and resync"
 	kibPerNode   figure = "peak KiB per Node"
+	ownCalls     figure = "× the time of its own calls"
 	atCreation   figure = "% labelled at creation"
 )
 
@@ -75,10 +77,11 @@ type programs struct{ root, kubernetes, helm, ours, stock string }
 func main() {
 	pattern := flag.String("cases", "", "run only the cases that match this regular expression")
 	runs := flag.Int("runs", 3, "runs of each arm")
-	profileDir := flag.String("profiles", "", "directory for the manager's heap profile, and a CPU profile of its first 6 s")
+	profileDir := flag.String("profiles", "", "directory for the manager's heap profile, and a CPU profile of its first 10 s")
+	binary := flag.String("binary", "", "measure this controller manager, such as an earlier release, in place of a new build")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *pattern, *runs, *profileDir)
+	err := run(ctx, *pattern, *runs, *profileDir, *binary)
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -86,7 +89,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, pattern string, runs int, profileDir string) error {
+func run(ctx context.Context, pattern string, runs int, profileDir, binary string) error {
 	selected, err := regexp.Compile(pattern)
 	if err != nil {
 		return err
@@ -101,6 +104,7 @@ func run(ctx context.Context, pattern string, runs int, profileDir string) error
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
+	p.ours = cmp.Or(binary, p.ours)
 	all, err := cases(ctx, p)
 	if err != nil {
 		return err
@@ -140,6 +144,13 @@ func (c benchCase) print(samples map[string][]sample) {
 		return median(values)
 	}
 	fmt.Printf("\n%s\n", c.name)
+	for _, a := range c.arms {
+		medians := sample{}
+		for f := range samples[a.name][0] {
+			medians[f] = of(a.name, f)
+		}
+		fmt.Printf("  %s: %s\n", a.name, medians)
+	}
 	for _, t := range c.targets {
 		value := of(t.arm, t.figure)
 		text := fmt.Sprintf("%s: %s %.4g", t.figure, t.arm, value)

@@ -41,6 +41,8 @@ type rig struct {
 	aws     *fakeaws.Server
 	history *harness.History
 	manager *harness.Manager
+	// fullSize has launch start instances with 50 tags and 120 addresses.
+	fullSize bool
 	// profiles is the start of the paths of the manager's profiles, if any are wanted.
 	profiles string
 }
@@ -55,7 +57,6 @@ func measure(ctx context.Context, p programs, a arm, profiles string) (sample, e
 	defer cluster.Stop()
 	r := &rig{cluster: cluster, aws: fakeaws.Start(), profiles: profiles}
 	defer r.aws.Close()
-	r.aws.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond, Buckets: true})
 	for i := range groups {
 		r.aws.Tag(fmt.Sprint("group-", i), fakeaws.Tags{
 			"k8s.io/cluster-autoscaler/enabled":                          "true",
@@ -63,6 +64,7 @@ func measure(ctx context.Context, p programs, a arm, profiles string) (sample, e
 			"k8s.io/cluster-autoscaler/node-template/taint/dedicated":    "batch:NoSchedule",
 		})
 	}
+	r.aws.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond, LatencyPerMiB: 100 * time.Millisecond, WriteLag: time.Second, Buckets: true})
 	if r.history, err = cluster.WatchNodes(ctx); err != nil {
 		return nil, err
 	}
@@ -76,11 +78,16 @@ func measure(ctx context.Context, p programs, a arm, profiles string) (sample, e
 	return s, err
 }
 
-func (r *rig) start(ctx context.Context, s setup) (err error) {
-	if r.manager, err = r.cluster.StartManager(ctx, s.binary, r.aws.URL(), s.flags...); err != nil {
+// start runs the manager with the credentials of IRSA.
+func (r *rig) start(ctx context.Context, s setup) error {
+	token, err := r.cluster.WriteToken("dummy")
+	if err != nil {
 		return err
 	}
-	go r.saveProfile(ctx, "profile", "seconds=6")
+	if r.manager, err = r.cluster.StartManager(ctx, s.binary, fakeaws.WebIdentityEnv(r.aws.URL(), token), s.flags...); err != nil {
+		return err
+	}
+	go r.saveProfile(ctx, "profile", "seconds=10")
 	return r.manager.WaitUntilLeading(ctx)
 }
 
@@ -105,7 +112,7 @@ func (r *rig) warmUp(ctx context.Context, s setup) error {
 	}
 	_, nodes := r.launch(1, s.hold)
 	_, err := r.join(ctx, s, nodes, nodes)
-	time.Sleep(3 * time.Second)
+	time.Sleep(5 * time.Second)
 	return err
 }
 
@@ -113,7 +120,7 @@ func (r *rig) warmUp(ctx context.Context, s setup) error {
 func (r *rig) launch(n int, taints ...v1.Taint) (instances []fakeaws.Instance, nodes []*v1.Node) {
 	for i := range n {
 		group := fmt.Sprint("group-", i%groups)
-		instance := r.aws.Launch(fakeaws.Instance{Group: group, Tags: fakeaws.Tags{
+		instance := r.aws.Launch(fakeaws.Instance{Group: group, FullSize: r.fullSize, Tags: fakeaws.Tags{
 			teamLabel: "batch", "tags.ec2.aws.amazon.com/env": "prod", "Name": "demo-" + group + "-Node",
 			"eks:cluster-name": "demo", "eks:nodegroup-name": group, "aws:eks:cluster-name": "demo",
 			"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/demo": "owned",

@@ -8,12 +8,20 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+const (
+	loneNodes = 7
+	slowCall  = 3 * time.Second
 )
 
 // scenario is one run of an arm.
@@ -35,7 +43,7 @@ func oneByOne(s setup) scenario {
 			return nil, err
 		}
 		before := len(r.aws.OurCalls())
-		_, nodes := r.launch(7, s.hold)
+		_, nodes := r.launch(loneNodes, s.hold)
 		var times []float64
 		for i := range nodes {
 			took, err := r.join(ctx, s, nodes[i:i+1], nodes[i:i+1])
@@ -76,9 +84,56 @@ func burst(n int) func(setup) scenario {
 	}
 }
 
+// oneByHand is the least that oneByOne could take in standalone mode: one create,
+// one call through the SDK and one write, with no controller.
+func oneByHand(ctx context.Context, r *rig) (sample, error) {
+	client := ec2.NewFromConfig(aws.Config{
+		Region: fakeaws.Region, BaseEndpoint: new(r.aws.URL()), Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
+	})
+	time.Sleep(5 * time.Second)
+	instances, nodes := r.launch(1+loneNodes, harness.Startup)
+	var times []float64
+	for i, node := range nodes {
+		started := time.Now()
+		node, err := r.cluster.Register(ctx, node)
+		if err != nil {
+			return nil, err
+		}
+		_, err1 := client.DescribeInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{instances[i].ID}})
+		node.Labels[teamLabel], node.Spec.Taints = "batch", nil
+		_, err2 := r.cluster.Client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+		if err := errors.Join(err1, err2); err != nil {
+			return nil, err
+		}
+		times = append(times, time.Since(started).Seconds())
+		time.Sleep(time.Second)
+	}
+	// The first one warms the connections up.
+	return sample{seconds: median(times[1:])}, nil
+}
+
+// joinAfterRestart has one Node join just after the manager has started on 5,000
+// running ones, with each call taking slowCall.
+func joinAfterRestart(s setup) scenario {
+	return func(ctx context.Context, r *rig) (sample, error) {
+		_, running := r.launch(5000)
+		if err := r.cluster.RegisterAll(ctx, running, kubelets); err != nil {
+			return nil, err
+		}
+		r.aws.Set(fakeaws.Knobs{Latency: slowCall, LatencyOf: map[string]time.Duration{"AssumeRoleWithWebIdentity": time.Millisecond}, Buckets: true})
+		if err := r.start(ctx, s); err != nil {
+			return nil, err
+		}
+		_, nodes := r.launch(1, s.hold)
+		took, err := r.join(ctx, s, nodes, nodes)
+		// Its own calls are one for the instance and one for the group.
+		return sample{seconds: took, ownCalls: took / (2 * slowCall).Seconds()}, err
+	}
+}
+
 // apiServerAlone makes 1,000 creates and then 1,000 updates, with no controller.
 func apiServerAlone(ctx context.Context, r *rig) (sample, error) {
-	time.Sleep(3 * time.Second)
+	time.Sleep(5 * time.Second)
 	_, nodes := r.launch(1000, harness.Startup)
 	errs := make([]error, len(nodes))
 	started := time.Now()
@@ -96,10 +151,15 @@ func apiServerAlone(ctx context.Context, r *rig) (sample, error) {
 
 // atRest starts the manager on n Nodes with 50 images each, lets it label them,
 // and then watches it for some resyncs. Its peak covers all of that.
-func atRest(n int, s setup) scenario {
-	const period, resyncs = 10 * time.Second, 3
+func atRest(n int, fullSize bool, s setup) scenario {
+	const resyncs = 3
+	period := 10 * time.Second
+	if fullSize {
+		period = 40 * time.Second
+	}
 	s.flags = append(slices.Clone(s.flags), fmt.Sprint("--node-labeler-resync-period=", period))
 	return func(ctx context.Context, r *rig) (sample, error) {
+		r.fullSize = fullSize
 		_, nodes := r.launch(n)
 		images := make([]v1.ContainerImage, 50)
 		for i := range images {
@@ -121,8 +181,8 @@ func atRest(n int, s setup) scenario {
 		}
 		labelCPU, err1 := r.cpuSeconds(ctx)
 
-		// Start halfway between two resyncs, so that the window has whole ones.
-		time.Sleep(period - (time.Since(led)+period/2)%period)
+		// Start just before a resync, so that the window has whole ones.
+		time.Sleep(period - (time.Since(led)+period/10)%period)
 		calls, written := len(r.aws.OurCalls()), r.writesTo(nodes)
 		beforeCPU, err2 := r.cpuSeconds(ctx)
 		time.Sleep(resyncs * period)

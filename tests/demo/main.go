@@ -83,7 +83,7 @@ func run(ctx context.Context, keep bool) error {
 		[]string{"--controllers=*,node-labeler,instance-tagger", "--feature-gates=NodeLabeler=true,InstanceTagger=true"},
 		policyFlags, []string{"--node-labeler-config=" + filepath.Join(root, "docs/recipes/cost-by-type.yaml")})...)
 	fmt.Println("aws-cloud-controller-manager \\\n  " + strings.ReplaceAll(strings.Join(flags, " \\\n  "), root+"/", ""))
-	manager, err := cluster.StartManager(ctx, binary, d.aws.URL(), flags...)
+	manager, err := cluster.StartManager(ctx, binary, fakeaws.Env(d.aws.URL()), flags...)
 	if err != nil {
 		return err
 	}

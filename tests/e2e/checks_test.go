@@ -135,9 +135,35 @@ func (e *env) waitEvent(name, reason string, texts ...string) {
 	})
 }
 
+func (e *env) countEvents() (n int) {
+	for _, event := range e.events("") {
+		n += int(event.Count)
+	}
+	return n
+}
+
+// flushEvents waits until the Warnings that the running managers have raised are
+// on the API server. They are counted at once, but sent in the background.
+func (e *env) flushEvents() {
+	e.Helper()
+	for m, before := range e.eventsBefore {
+		if m.Exited() {
+			continue
+		}
+		raised := int(e.metric(m, "node_labeler_warnings_total"))
+		e.until(func() error {
+			if arrived := e.countEvents() - before; arrived < raised {
+				return fmt.Errorf("%d of %d Events have arrived", arrived, raised)
+			}
+			return nil
+		})
+	}
+}
+
 // hasEvents asserts the reasons of all Events so far, repeats included.
 func (e *env) hasEvents(name string, want ...string) {
 	e.Helper()
+	e.flushEvents()
 	var got, messages []string
 	for _, event := range e.events(name) {
 		got, messages = append(got, slices.Repeat([]string{event.Reason}, int(event.Count))...), append(messages, event.Message)

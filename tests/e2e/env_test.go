@@ -51,6 +51,8 @@ type env struct {
 	admin   corev1client.NodeInterface
 	aws     *fakeaws.Server
 	history *harness.History
+	// eventsBefore has the number of Events that there were when each manager started.
+	eventsBefore map[*harness.Manager]int
 }
 
 func newEnv(t *testing.T) *env {
@@ -67,7 +69,7 @@ func newPrivateEnv(t *testing.T, apiServerFlags ...string) *env {
 }
 
 func envOn(t *testing.T, cluster *harness.Cluster) *env {
-	e := &env{T: t, cluster: cluster, admin: cluster.Client.CoreV1().Nodes(), aws: fakeaws.Start()}
+	e := &env{T: t, cluster: cluster, admin: cluster.Client.CoreV1().Nodes(), aws: fakeaws.Start(), eventsBefore: map[*harness.Manager]int{}}
 	t.Cleanup(e.aws.Close)
 	var err error
 	e.history, err = cluster.WatchNodes(t.Context())
@@ -83,10 +85,12 @@ func (e *env) must(err error) {
 }
 
 // serve starts a controller manager that may have to wait for its lease.
-func (e *env) serve(binary, awsEndpoint string, flags ...string) *harness.Manager {
+func (e *env) serve(binary string, awsEnv []string, flags ...string) *harness.Manager {
 	e.Helper()
-	m, err := e.cluster.StartManager(e.Context(), binary, awsEndpoint, append([]string{"--v=2"}, flags...)...)
+	before := e.countEvents()
+	m, err := e.cluster.StartManager(e.Context(), binary, awsEnv, append([]string{"--v=2"}, flags...)...)
 	e.must(err)
+	e.eventsBefore[m] = before
 	e.Cleanup(func() {
 		m.Kill()
 		if log := m.Log(); strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic: ") {
@@ -100,7 +104,7 @@ func (e *env) serve(binary, awsEndpoint string, flags ...string) *harness.Manage
 
 func (e *env) start(binary string, flags ...string) *harness.Manager {
 	e.Helper()
-	m := e.serve(binary, e.aws.URL(), flags...)
+	m := e.serve(binary, fakeaws.Env(e.aws.URL()), flags...)
 	e.must(m.WaitUntilLeading(e.Context()))
 	return m
 }

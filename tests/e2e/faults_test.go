@@ -39,6 +39,7 @@ type chaos struct {
 	*env
 	rand     *rand.Rand
 	flags    [2][]string
+	awsEnv   [2][]string
 	replicas [2]*harness.Manager
 	holds    []v1.Taint
 
@@ -97,7 +98,11 @@ func newChaos(e *env, mode string) *chaos {
 		c.holds = append(c.holds, harness.Startup)
 		c.flags[0], c.flags[1] = append(harness.StandaloneFlags(shared...), e.addWebhook().Flags...), harness.StandaloneFlags(shared...)
 	}
-	c.replicas[0] = e.start(managerBinary, c.flags[0]...)
+	token, err := e.cluster.WriteToken("dummy")
+	e.must(err)
+	c.awsEnv = [2][]string{fakeaws.WebIdentityEnv(e.aws.URL(), token), fakeaws.ContainerEnv(e.aws.URL(), token)}
+	c.replicas[0] = e.serve(managerBinary, c.awsEnv[0], c.flags[0]...)
+	e.must(c.replicas[0].WaitUntilLeading(e.Context()))
 	c.supervise()
 	return c
 }
@@ -106,7 +111,7 @@ func newChaos(e *env, mode string) *chaos {
 func (c *chaos) supervise() {
 	for i, replica := range c.replicas {
 		if replica == nil || replica.Exited() {
-			c.replicas[i] = c.serve(managerBinary, c.aws.URL(), c.flags[i]...)
+			c.replicas[i] = c.serve(managerBinary, c.awsEnv[i], c.flags[i]...)
 		}
 	}
 }
@@ -144,9 +149,12 @@ func (c *chaos) crash(n int) {
 }
 
 func (c *chaos) breakAWS() {
-	codes := []string{"", "", "", fakeaws.Throttled, fakeaws.Internal, fakeaws.Hang, fakeaws.Expired}
+	codes := []string{"", "", "", fakeaws.Throttled, fakeaws.Internal, fakeaws.Hang, fakeaws.Expired, fakeaws.Lost}
 	code, every, laterPagesOnly := codes[c.rand.IntN(len(codes))], 1+c.rand.Int32N(3), c.rand.IntN(3) == 0
-	knobs := fakeaws.Knobs{Latency: 20 * time.Millisecond, VagueErrors: c.rand.IntN(2) == 0}
+	knobs := fakeaws.Knobs{
+		Latency: 20 * time.Millisecond, LatencyPerMiB: time.Second, WriteLag: time.Duration(c.rand.IntN(3)) * 700 * time.Millisecond,
+		VagueErrors: c.rand.IntN(2) == 0,
+	}
 	if laterPagesOnly {
 		knobs.PageSize = 8
 	}
@@ -161,15 +169,17 @@ func (c *chaos) breakAWS() {
 }
 
 func (c *chaos) joinOne() {
-	launch := fakeaws.Instance{Group: "workers", Tags: tags{role + "worker": "", role + "control-plane": "", ns + "bad": "a b"}}
+	id := fmt.Sprintf("i-%017x", 1+len(c.ever))
+	launch := fakeaws.Instance{ID: id, Group: "workers", Tags: tags{ns + "id": id, role + "worker": "", role + "control-plane": "", ns + "bad": "a b"}}
 	if n := len(c.freed); n > 0 && c.rand.IntN(2) == 0 {
 		launch.PrivateDNSName, c.freed = c.freed[n-1], c.freed[:n-1]
 	}
+	launch.Age, launch.FullSize = time.Second, c.rand.IntN(4) == 0
 	if c.rand.IntN(6) == 0 {
 		launch.VisibleAt = time.Now().Add(time.Second)
 	}
 	m := &machine{instance: c.aws.Launch(launch), impostor: c.rand.IntN(8) == 0, rivals: sets.New[string]()}
-	c.aws.Tag(m.instance.ID, tags{ns + "id": m.instance.ID})
+	c.aws.Untag(id, fakeaws.FillerTag(49), fakeaws.FillerTag(48), fakeaws.FillerTag(47)) // This makes room for the tags that come later.
 	node := harness.NodeFor(m.instance, c.holds...)
 	if m.impostor {
 		node.Name = "impostor-" + m.instance.ID

@@ -60,7 +60,7 @@ func TestAgainstMoto(t *testing.T) {
 	e.must(err)
 	instance := described.Reservations[0].Instances[0]
 
-	m := e.serve(managerBinary, endpoint, harness.InProcessFlags(autoscalerTags, allowRoles, fastResync, allResources,
+	m := e.serve(managerBinary, fakeaws.Env(endpoint), harness.InProcessFlags(autoscalerTags, allowRoles, fastResync, allResources,
 		"--controllers=instance-tagger", "--feature-gates=InstanceTagger=true", "--instance-tagger-labels=job",
 		policyFlag(t, "rules: [{labels: {storage: '${storage}', zone-id: '${zone-id}'}}]"))...)
 	e.must(m.WaitUntilLeading(ctx))

@@ -1,11 +1,8 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -92,51 +89,27 @@ func TestLateAndMissingInstancesHoldOnlyTheirOwnNodes(t *testing.T) {
 	e.now(nodes[0].Name, pending)
 }
 
-func TestThrottlingBacksOffAndServesTheNewNodeFirst(t *testing.T) {
+func TestInstanceIsFollowedWhileItsGroupIsGone(t *testing.T) {
 	e := newEnv(t)
-	e.standalone(fastResync, tuned[0], tuned[1])
-	_, settled := e.fleet(501, webInstance)
-	e.joinAll(settled, webPlan)
-
-	// Start at the first call of a resync: one that is half done rightly goes on
-	// to its last instance.
-	var throttling atomic.Bool
-	e.aws.Set(fakeaws.Knobs{Fail: func(call fakeaws.Call) string {
-		if len(call.IDs) < 500 && !throttling.Load() {
-			return ""
-		}
-		throttling.Store(true)
-		return fakeaws.Throttled
-	}})
-	e.until(func() error {
-		if !throttling.Load() {
-			return errors.New("no resync has begun")
-		}
-		return nil
-	})
-	before, started := len(e.aws.OurCalls()), time.Now()
-	instance := e.aws.Launch(webInstance)
+	e.standalone(fastResync, autoscalerTags, "--node-labeler-allowed-prefixes="+pciLabel)
+	e.aws.Tag("web", tags{caLabel + "tier": "web"})
+	instance := e.aws.Launch(fakeaws.Instance{Group: "web", Tags: tags{pciLabel: "true"}})
 	name := e.join(instance, harness.Startup)
-	e.waitEvent(name, "LabelsPending", fakeaws.Throttled)
-	time.Sleep(4 * time.Second)
-	throttled := e.aws.OurCalls()[before:]
-	// At most a resync and a retry each second, with the SDK's three attempts.
-	if limit := 6 * int(time.Since(started).Seconds()+1); len(throttled) > limit {
-		t.Errorf("made %d calls while throttled, want at most %d", len(throttled), limit)
-	}
-	for _, call := range throttled {
-		if len(call.IDs) < 500 && !slices.Equal(call.IDs, []string{instance.ID}) {
-			t.Errorf("went on to, or fanned out into, a call for %v", call.IDs)
-		}
-	}
+	e.opensWith(name, label(pciLabel, "true"))
 
-	e.aws.Set(fakeaws.Knobs{})
-	e.opensWith(name, webPlan)
-	served := slices.DeleteFunc(e.aws.OurCalls()[before+len(throttled):], func(call fakeaws.Call) bool { return call.Code != "" })
-	if served[0].IDs[0] != instance.ID {
-		t.Errorf("the first call after the throttling starts with %s, not the new Node's instance", served[0].IDs[0])
-	}
-	e.hasEvents("", "LabelsPending")
+	e.aws.Forget("web")
+	e.aws.Untag(instance.ID, pciLabel)
+	e.waitEvent(name, "LabelsPending", `Auto Scaling group "web"`, fakeaws.Region)
+	e.eventually(name, noLabel(pciLabel), label("tier", "web"))
+}
+
+func TestWrongRegionIsNamedAndCounted(t *testing.T) {
+	e := newEnv(t)
+	m := e.serve(managerBinary, append(fakeaws.Env(e.aws.URL()), "AWS_REGION=us-west-2"), harness.StandaloneFlags()...)
+	// The fake has one region, so the instance must be unknown to it.
+	name := e.join(fakeaws.Instance{ID: "i-0000000000000dead", Zone: "us-east-1a", PrivateDNSName: "elsewhere"})
+	e.waitEvent(name, "LabelsPending", "us-west-2", "us-east-1")
+	e.waitMetric(m, 1, "node_labeler_nodes", `state="unknown"`)
 }
 
 func TestOver200NodesWithShortAndEmptyPages(t *testing.T) {

@@ -56,7 +56,7 @@ func TestKillingTheLeaderInABurstLeavesNoGapAndNoNodeHeld(t *testing.T) {
 	e.stock(tuned...)
 	flags := slices.Concat(harness.StandaloneFlags(autoscalerTags, allowRoles, "--kube-api-qps=30", "--kube-api-burst=10"), elect)
 	leader := e.start(managerBinary, flags...)
-	standby := e.serve(managerBinary, e.aws.URL(), flags...)
+	standby := e.serve(managerBinary, fakeaws.Env(e.aws.URL()), flags...)
 
 	_, nodes := e.fleet(200, gpuInstance, harness.Uninitialized, harness.Startup)
 	registered := make(chan error)
@@ -71,4 +71,24 @@ func TestKillingTheLeaderInABurstLeavesNoGapAndNoNodeHeld(t *testing.T) {
 	for _, node := range nodes {
 		e.opensWith(node.Name, gpuPlan)
 	}
+}
+
+func TestLeaderHandsOverOnSIGTERM(t *testing.T) {
+	e := newEnv(t)
+	// This lease would outlast the test, so only a release lets the standby lead.
+	flags := harness.StandaloneFlags("--leader-elect", "--leader-elect-lease-duration=1h", "--leader-elect-renew-deadline=1m")
+	leader := e.start(managerBinary, flags...)
+	standby, idle := e.serve(managerBinary, fakeaws.Env(e.aws.URL()), flags...), e.serve(managerBinary, fakeaws.Env(e.aws.URL()), flags...)
+	holder := func() string {
+		return e.kubectl("", "get", "lease", "aws-node-labeler", "--namespace=kube-system", "--output=jsonpath={.spec.holderIdentity}")
+	}
+	first := holder()
+	if code := idle.Terminate(); code != 0 || holder() != first {
+		t.Errorf("a standby exited with %d, and the lease went from %q to %q", code, first, holder())
+	}
+	if code := leader.Terminate(); code != 0 {
+		t.Errorf("the leader exited with %d", code)
+	}
+	e.opensWith(e.join(e.aws.Launch(webInstance), harness.Startup), webPlan)
+	contains(t, standby.Log(), `--leader-elect-retry-period="1s"`)
 }

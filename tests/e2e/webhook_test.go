@@ -63,7 +63,7 @@ func TestWebhookLabelsTheFirstVersion(t *testing.T) {
 func TestStandbyReplicaServesTheWebhook(t *testing.T) {
 	e := newEnv(t)
 	e.standalone("--leader-elect")
-	standby := e.serve(managerBinary, e.aws.URL(), append(harness.StandaloneFlags("--leader-elect"), e.addWebhook().Flags...)...)
+	standby := e.serve(managerBinary, fakeaws.Env(e.aws.URL()), append(harness.StandaloneFlags("--leader-elect"), e.addWebhook().Flags...)...)
 	e.must(e.cluster.WaitForWebhook(t.Context()))
 	created := e.register(harness.NodeFor(e.aws.Launch(webInstance)))
 	e.must(all(webPlan, pending)(created))

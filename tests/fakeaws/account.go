@@ -26,6 +26,10 @@ type Instance struct {
 	MetadataTags bool
 	// Hidden instances are left out of filters, like those of EKS Auto Mode.
 	Hidden bool
+	// FullSize fills the instance up to 50 tags, and 4 interfaces of 30 addresses.
+	FullSize bool
+	// Age is how long ago it was launched. The default is about one boot.
+	Age time.Duration
 	// VisibleAt is when EC2 starts to know the instance.
 	VisibleAt time.Time
 
@@ -54,10 +58,19 @@ type account struct {
 	instances map[string]*Instance
 	// tags has an entry for each resource, and for each group by its name.
 	tags map[string]Tags
+	// lagging has what reads still show of a resource's earlier tags, oldest first.
+	lagging map[string][]oldTags
+	// expiry has the end of each temporary access key.
+	expiry map[string]time.Time
+}
+
+type oldTags struct {
+	tags  Tags
+	until time.Time
 }
 
 func newAccount() account {
-	return account{instances: map[string]*Instance{}, tags: map[string]Tags{}}
+	return account{instances: map[string]*Instance{}, tags: map[string]Tags{}, lagging: map[string][]oldTags{}, expiry: map[string]time.Time{}}
 }
 
 // Launch adds an instance, and returns it as it was filled in.
@@ -71,7 +84,7 @@ func (s *Server) Launch(in Instance) Instance {
 	in.PrivateDNSName = cmp.Or(in.PrivateDNSName, "ip-"+strings.ReplaceAll(in.ip, ".", "-")+".ec2.internal")
 	in.Type, in.Arch = cmp.Or(in.Type, "m5.large"), cmp.Or(in.Arch, "x86_64")
 	in.Zone, in.Subnet = cmp.Or(in.Zone, Region+"a"), cmp.Or(in.Subnet, Subnet)
-	in.State, in.launched = cmp.Or(in.State, "running"), time.Now().Add(-time.Hour).UTC()
+	in.State, in.launched = cmp.Or(in.State, "running"), time.Now().Add(-cmp.Or(in.Age, 30*time.Second)).UTC()
 	in.Volumes = append([]Attachment{{ID: fmt.Sprintf("vol-%017x", n)}}, in.Volumes...)
 	in.Interfaces = append([]Attachment{{ID: fmt.Sprintf("eni-%017x", n)}}, in.Interfaces...)
 
@@ -83,6 +96,13 @@ func (s *Server) Launch(in Instance) Instance {
 		tags["aws:autoscaling:groupName"] = in.Group
 		s.createLocked(in.Group, nil)
 	}
+	// One filler tag in ten has a value of its own on each instance.
+	for in.FullSize && len(tags) < maxTags {
+		tags[FillerTag(len(tags))] = fmt.Sprintf("value-%d-of-instance-%d", len(tags), n*(len(tags)%10/9))
+	}
+	for in.FullSize && len(in.Interfaces) < 4 {
+		in.Interfaces = append(in.Interfaces, Attachment{ID: fmt.Sprintf("eni-%x%016x", len(in.Interfaces), n), After: time.Minute})
+	}
 	for _, attachments := range [][]Attachment{in.Volumes, in.Interfaces} {
 		for _, attachment := range attachments {
 			s.createLocked(attachment.ID, attachment.Tags)
@@ -92,6 +112,9 @@ func (s *Server) Launch(in Instance) Instance {
 	s.instances[in.ID] = &stored
 	return in
 }
+
+// FillerTag is the key of the nth tag of a full-size instance, up to the 49th.
+func FillerTag(n int) string { return fmt.Sprint("example.com/inventory-field-", n) }
 
 func (s *Server) createLocked(id string, tags Tags) Tags {
 	if s.tags[id] == nil {
@@ -120,6 +143,7 @@ func (s *Server) Forget(id string) {
 func (s *Server) Tag(id string, tags Tags) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.lagLocked(id)
 	s.createLocked(id, tags)
 }
 
@@ -127,6 +151,7 @@ func (s *Server) Tag(id string, tags Tags) {
 func (s *Server) Untag(id string, keys ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.lagLocked(id)
 	for _, key := range keys {
 		delete(s.tags[id], key)
 	}
@@ -144,4 +169,22 @@ func (a *account) visible(id string) bool {
 		return !time.Now().Before(instance.VisibleAt)
 	}
 	return a.tags[id] != nil
+}
+
+// lagLocked is called before each change of a resource's tags.
+func (s *Server) lagLocked(id string) {
+	if lag := s.knobs.WriteLag; lag > 0 {
+		s.lagging[id] = append(s.lagging[id], oldTags{tags: maps.Clone(s.tags[id]), until: time.Now().Add(lag)})
+	}
+}
+
+// shownTags returns the tags that a read of the resource shows.
+func (a *account) shownTags(id string) Tags {
+	for _, old := range a.lagging[id] {
+		if time.Now().Before(old.until) {
+			return old.tags
+		}
+	}
+	delete(a.lagging, id)
+	return a.tags[id]
 }

@@ -4,11 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
 )
-
-// AssumedAccessKey signs the calls that are made under an assumed role.
-const AssumedAccessKey = "ASSUMEDROLEKEY"
 
 // localStoragePattern matches m5d, c6gd, i4i and their like.
 var localStoragePattern = regexp.MustCompile(`^(i|[a-z]+[0-9][a-z]*d)`)
@@ -77,20 +73,10 @@ func (s *Server) describeAutoScalingGroups(r request, knobs Knobs) (response, *a
 	names, body.NextToken = page(names, r, limit, knobs)
 	for _, name := range names {
 		g := group{Name: name}
-		for key, value := range s.tags[name] {
+		for key, value := range s.shownTags(name) {
 			g.Tags = append(g.Tags, tag{key, value})
 		}
 		body.Groups = append(body.Groups, g)
 	}
 	return body, nil
-}
-
-func (s *Server) assumeRole(request, Knobs) (response, *apiError) {
-	return struct {
-		envelope
-		Key     string    `xml:"AssumeRoleResult>Credentials>AccessKeyId"`
-		Secret  string    `xml:"AssumeRoleResult>Credentials>SecretAccessKey"`
-		Token   string    `xml:"AssumeRoleResult>Credentials>SessionToken"`
-		Expires time.Time `xml:"AssumeRoleResult>Credentials>Expiration"`
-	}{envelope{}, AssumedAccessKey, "dummy", "dummy", time.Now().Add(time.Hour).UTC()}, nil
 }

@@ -13,6 +13,7 @@ import (
 const (
 	maxIDs          = 1000
 	maxFilterValues = 200
+	maxTags         = 50
 )
 
 var instanceIDPattern = regexp.MustCompile(`^i-(?:[0-9a-f]{8}|[0-9a-f]{17})$`)
@@ -31,15 +32,20 @@ type xmlVolume struct {
 	Delete   bool      `xml:"ebs>deleteOnTermination"`
 }
 
+type xmlAddress struct {
+	IP  string `xml:"privateIpAddress"`
+	DNS string `xml:"privateDnsName,omitempty"`
+}
+
 type xmlInterface struct {
-	ID       string    `xml:"networkInterfaceId"`
-	Subnet   string    `xml:"subnetId"`
-	Status   string    `xml:"status"`
-	IP       string    `xml:"privateIpAddressesSet>item>privateIpAddress"`
-	Index    int       `xml:"attachment>deviceIndex"`
-	Card     int       `xml:"attachment>networkCardIndex"`
-	Attached time.Time `xml:"attachment>attachTime"`
-	Delete   bool      `xml:"attachment>deleteOnTermination"`
+	ID        string       `xml:"networkInterfaceId"`
+	Subnet    string       `xml:"subnetId"`
+	Status    string       `xml:"status"`
+	Addresses []xmlAddress `xml:"privateIpAddressesSet>item"`
+	Index     int          `xml:"attachment>deviceIndex"`
+	Card      int          `xml:"attachment>networkCardIndex"`
+	Attached  time.Time    `xml:"attachment>attachTime"`
+	Delete    bool         `xml:"attachment>deleteOnTermination"`
 }
 
 type xmlInstance struct {
@@ -124,8 +130,12 @@ func (s *Server) toXML(in *Instance) xmlInstance {
 		})
 	}
 	for i, eni := range in.Interfaces {
+		addresses := []xmlAddress{{IP: in.ip}}
+		for n := 1; in.FullSize && n < 30; n++ {
+			addresses = append(addresses, xmlAddress{IP: fmt.Sprintf("100.64.%d.%d", i, n), DNS: fmt.Sprintf("ip-100-64-%d-%d.ec2.internal", i, n)})
+		}
 		out.Interfaces = append(out.Interfaces, xmlInterface{
-			ID: eni.ID, Subnet: in.Subnet, Status: "in-use", IP: in.ip, Index: i, Attached: in.launched.Add(eni.After), Delete: true,
+			ID: eni.ID, Subnet: in.Subnet, Status: "in-use", Addresses: addresses, Index: i, Attached: in.launched.Add(eni.After), Delete: true,
 		})
 	}
 	return out
@@ -133,8 +143,9 @@ func (s *Server) toXML(in *Instance) xmlInstance {
 
 func (s *Server) xmlTags(id, shownID string) []xmlTag {
 	var tags []xmlTag
-	for _, key := range slices.Sorted(maps.Keys(s.tags[id])) {
-		tags = append(tags, xmlTag{ResourceID: shownID, Key: key, Value: s.tags[id][key]})
+	shown := s.shownTags(id)
+	for _, key := range slices.Sorted(maps.Keys(shown)) {
+		tags = append(tags, xmlTag{ResourceID: shownID, Key: key, Value: shown[key]})
 	}
 	return tags
 }

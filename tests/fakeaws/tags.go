@@ -51,6 +51,7 @@ func (s *Server) createTags(r request, knobs Knobs) (response, *apiError) {
 		}
 	}
 	for _, id := range ids {
+		s.lagLocked(id)
 		maps.Copy(s.tags[id], tags)
 	}
 	return envelope{}, nil
@@ -68,7 +69,7 @@ func (s *Server) checkTags(id string, tags Tags) *apiError {
 	after := maps.Clone(s.tags[id])
 	maps.Copy(after, tags)
 	maps.DeleteFunc(after, func(key, _ string) bool { return strings.HasPrefix(key, "aws:") })
-	if len(after) > 50 {
+	if len(after) > maxTags {
 		return &apiError{"TagLimitExceeded", "The maximum number of Tags for a resource has been reached."}
 	}
 	return nil
@@ -82,6 +83,7 @@ func (s *Server) deleteTags(r request, knobs Knobs) (response, *apiError) {
 	}
 	tags, valueless := r.tags()
 	for _, id := range ids {
+		s.lagLocked(id)
 		maps.DeleteFunc(s.tags[id], func(key, value string) bool {
 			want, named := tags[key]
 			return !strings.HasPrefix(key, "aws:") && (len(tags) == 0 || slices.Contains(valueless, key) || named && want == value)

@@ -144,3 +144,9 @@ func WriteCertificate(dir string) ([]byte, error) {
 		os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600),
 		os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600))
 }
+
+// WriteToken writes a dummy token for IRSA or Pod Identity, and returns its path.
+func (c *Cluster) WriteToken(token string) (string, error) {
+	path := filepath.Join(c.Dir, "aws-token")
+	return path, os.WriteFile(path, []byte(token), 0o600)
+}

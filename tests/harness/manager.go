@@ -54,14 +54,14 @@ var insecure = &http.Client{
 	Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
 }
 
-// StartManager runs a controller manager against the cluster and an AWS
-// endpoint, and waits until it serves. Later flags beat the defaults here.
-func (c *Cluster) StartManager(ctx context.Context, binary, awsEndpoint string, flags ...string) (*Manager, error) {
+// StartManager runs a controller manager against the cluster, with AWS settings
+// from fakeaws, and waits until it serves. Later flags beat the defaults here.
+func (c *Cluster) StartManager(ctx context.Context, binary string, awsEnv []string, flags ...string) (*Manager, error) {
 	if err := os.WriteFile(filepath.Join(c.Dir, "cloud.conf"), []byte(CloudConfig), 0o600); err != nil {
 		return nil, err
 	}
 	port := FreePort()
-	process, err := StartProcess(c.Dir, fakeaws.Env(awsEndpoint), binary, slices.Concat(
+	process, err := StartProcess(c.Dir, awsEnv, binary, slices.Concat(
 		[]string{"--kubeconfig=" + c.Kubeconfig, "--leader-elect=false"},
 		flags,
 		[]string{

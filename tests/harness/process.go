@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 )
 
@@ -57,6 +58,13 @@ func (p *Process) Kill() {
 		_ = p.cmd.Process.Kill() // This fails only if it has ended.
 		<-p.exited
 	}
+}
+
+// Terminate sends SIGTERM, and returns the exit code once the program has ended.
+func (p *Process) Terminate() int {
+	_ = p.cmd.Process.Signal(syscall.SIGTERM) // This fails only if it has ended.
+	<-p.exited
+	return p.cmd.ProcessState.ExitCode()
 }
 
 // Exited reports whether the program has ended.

@@ -1,160 +1,380 @@
-package instances
+package instances_test
 
 import (
-	"context"
 	"errors"
+	"fmt"
+	"runtime"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 )
 
-// following is a fixed set of followed instances.
-type following []plan.InstanceID
+const (
+	groupTags      = "--node-labeler-autoscaling-group-tags"
+	noResync       = "--node-labeler-resync-period=0"
+	describeGroups = "DescribeAutoScalingGroups"
+)
 
-func (f following) Instances() []plan.InstanceID { return slices.Clone(f) }
+// rig is a running Store for which every instance has a Node, until gone is set.
+type rig struct {
+	*testbed.Bed
+	*instances.Store
+	gone atomic.Bool
+}
 
-func (f following) Of(id plan.InstanceID) []string {
-	if slices.Contains(f, id) {
-		return []string{"node"}
+func run(t *testing.T, flags []string, test func(*rig)) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		p := b.NewProcess(flags...)
+		r := &rig{Bed: b, Store: p.Store}
+		p.Store.HasNode = func(string) bool { return !r.gone.Load() }
+		p.Start()
+		test(r)
+	})
+}
+
+func (r *rig) aws() *fakeaws.Server { return r.Bed.AWS }
+
+func (r *rig) launch(n int, template fakeaws.Instance) []plan.InstanceID {
+	ids := make([]plan.InstanceID, n)
+	for i := range ids {
+		ids[i] = plan.InstanceID(r.aws().Launch(template).ID)
 	}
-	return nil
+	return ids
 }
 
-// runStore returns a running store, and a channel with each read that it makes.
-func runStore(t *testing.T, followed ...plan.InstanceID) (*Store, <-chan plan.InstanceID) {
-	store, reads := NewStore(mustClient(t, ""), following(followed), 0, metrics.New()), make(chan plan.InstanceID, 10000)
-	store.OnRead(func(id plan.InstanceID) { reads <- id })
-	ctx, cancel := context.WithCancel(t.Context())
-	var wg sync.WaitGroup
-	wg.Go(func() { store.Run(ctx) })
-	t.Cleanup(func() { cancel(); wg.Wait() })
-	return store, reads
+// join has the Nodes join now, and returns how long it takes to know them all.
+func (r *rig) join(ids ...plan.InstanceID) time.Duration {
+	r.Helper()
+	seen := time.Now()
+	return r.TimeUntil(func() bool {
+		ids = slices.DeleteFunc(slices.Clone(ids), func(id plan.InstanceID) bool { return r.Join(id, seen).Current != nil })
+		return len(ids) == 0
+	})
 }
 
-func TestConcurrentCallersShareCallsAndTheCache(t *testing.T) {
-	aws := startAWS(t)
-	ids := launch(aws, 100, fakeaws.Instance{})
-	store, reads := runStore(t)
-	var wg sync.WaitGroup
-	for _, id := range slices.Concat(ids, ids) {
-		wg.Go(func() {
-			if snapshot, err := store.Await(t.Context(), id); !errors.Is(err, ErrSlow) && (err != nil || snapshot.Current.ID != id) {
-				t.Errorf("%s: %+v, %v", id, snapshot, err)
+func (r *rig) follow(ids ...plan.InstanceID) (allKnown bool) {
+	return len(slices.DeleteFunc(slices.Clone(ids), func(id plan.InstanceID) bool { return r.Follow(id).Current != nil })) == 0
+}
+
+func TestLoneRequestIsSentAtOnce(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		r.aws().Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		for range 30 {
+			seen := time.Now()
+			if snapshot := r.Await(r.Context(), r.launch(1, fakeaws.Instance{})[0], seen); snapshot.Current == nil || time.Since(seen) != 50*time.Millisecond {
+				r.Fatalf("got %+v after %s, want an answer after one call", snapshot, time.Since(seen))
 			}
+			r.Sleep(time.Second)
+		}
+	})
+}
+
+func TestBurstAndItsResyncsShareCalls(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		r.aws().Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		var ids []plan.InstanceID
+		for i := range 1000 {
+			ids = append(ids, r.launch(1, fakeaws.Instance{Group: fmt.Sprint("group-", i%10)})...)
+			r.Join(ids[i], time.Now())
+			r.Sleep(3 * time.Millisecond)
+		}
+		// With default flags, the stock controller needs this long for them.
+		r.Sleep(164 * time.Second)
+		if calls := len(r.aws().Calls()); calls > 40 || !r.follow(ids...) {
+			r.Errorf("made %d calls, want at most 40 that read every instance", calls)
+		}
+	})
+}
+
+func TestJoiningNodeTakesOnlyReadsThatBeganRecently(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		ids := r.launch(3, fakeaws.Instance{Group: "web"})
+		for i, step := range []struct {
+			after     time.Duration
+			tag, want string
+		}{{0, "first", "first"}, {4 * time.Second, "second", "first"}, {2 * time.Second, "third", "third"}} {
+			r.Sleep(step.after)
+			r.aws().Tag("web", fakeaws.Tags{"a": step.tag})
+			if got := r.Await(r.Context(), ids[i], time.Now()).Current.GroupTags["a"]; got != step.want {
+				r.Errorf("Node %d got %q, want %q", i, got, step.want)
+			}
+		}
+	})
+}
+
+func TestSlowAnswersStillOpenANode(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		r.aws().Set(fakeaws.Knobs{Latency: 3 * time.Second, LatencyOf: map[string]time.Duration{describeGroups: 5500 * time.Millisecond}})
+		if took, calls := r.join(r.launch(1, fakeaws.Instance{Group: "web"})...), len(r.aws().Calls()); took > 8600*time.Millisecond || calls != 2 {
+			r.Errorf("took %s and %d calls, want its two calls", took, calls)
+		}
+	})
+}
+
+func TestLargeBatchesFitIntoTheTimeout(t *testing.T) {
+	// At the slower speed, a full batch times out and must be split.
+	for perID, within := range map[time.Duration]time.Duration{25 * time.Millisecond: 6 * time.Second, 120 * time.Millisecond: 30 * time.Second} {
+		t.Run(perID.String(), func(t *testing.T) {
+			run(t, []string{noResync}, func(r *rig) {
+				r.aws().Set(fakeaws.Knobs{LatencyPerID: perID})
+				if took := r.join(r.launch(450, fakeaws.Instance{})...); took > within {
+					r.Errorf("took %s, want at most %s", took, within)
+				}
+				for _, call := range r.aws().Calls() {
+					if len(call.IDs) > 200 {
+						r.Errorf("a call named %d instances", len(call.IDs))
+					}
+				}
+
+				r.Log("batches grow back once AWS is fast")
+				r.aws().Set(fakeaws.Knobs{})
+				r.join(r.launch(1, fakeaws.Instance{})...)
+				r.join(r.launch(1000, fakeaws.Instance{})...)
+				if calls := r.aws().Calls(); len(calls[len(calls)-3].IDs) != 200 {
+					r.Errorf("a late call named only %d instances", len(calls[len(calls)-3].IDs))
+				}
+			})
 		})
 	}
-	wg.Wait()
-	for range ids {
-		<-reads
-	}
-	asked := 0
-	for _, call := range firstAttempts(aws) {
-		asked += len(call.IDs)
-	}
-	if calls := len(firstAttempts(aws)); calls > 20 || asked != len(ids) {
-		t.Errorf("made %d calls for %d IDs in all", calls, asked)
-	}
 }
 
-func TestRequestIsRetriedUntilItWorks(t *testing.T) {
-	aws := startAWS(t)
-	id := launch(aws, 1, fakeaws.Instance{VisibleAt: time.Now().Add(time.Hour)})[0]
-	store, reads := runStore(t, id)
-	store.Request(id)
-	for range 2 {
-		<-reads
-		if snapshot := store.Get(id); snapshot.Current != nil || !errors.Is(snapshot.Err, ErrNotVisible) {
-			t.Fatalf("got %+v", snapshot)
+func TestJoiningNodeGoesBeforeRunningOnesAfterARestart(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		r.aws().Set(fakeaws.Knobs{Latency: 3 * time.Second})
+		r.follow(r.launch(5000, fakeaws.Instance{Group: "running"})...)
+		r.Sleep(time.Second)
+		if took := r.join(r.launch(1, fakeaws.Instance{Group: "new"})...); took > 6100*time.Millisecond {
+			r.Errorf("took %s, want its own two calls", took)
 		}
-	}
-	aws.Edit(string(id), func(i *fakeaws.Instance) { i.VisibleAt = time.Time{} })
-	for store.Get(id).Current == nil {
-		<-reads
-	}
-	if snapshot := store.Get(id); snapshot.Err != nil || !snapshot.WantedSince.IsZero() || snapshot.Previous != nil {
-		t.Errorf("got %+v", snapshot)
-	}
+	})
+}
+
+func TestResyncOfFiveThousandTakesFullBatches(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		for group := range 250 {
+			r.follow(r.launch(20, fakeaws.Instance{Group: fmt.Sprint("group-", group)})...)
+		}
+		r.Sleep(30 * time.Second)
+		before := len(r.aws().Calls())
+		r.Sleep(time.Minute)
+		if calls := len(r.aws().Calls()) - before; calls != 28 {
+			r.Errorf("made %d calls, want 25 for the instances and 3 for the groups", calls)
+		}
+	})
+}
+
+func TestEveryInstanceGetsItsTurnUnderThrottling(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		var ids []plan.InstanceID
+		for _, zone := range []string{"a", "b", "c"} {
+			ids = append(ids, r.launch(500, fakeaws.Instance{Zone: fakeaws.Region + zone})...)
+		}
+		r.TimeUntil(func() bool { return r.follow(ids...) })
+
+		// A resync needs eight calls, and each minute has tokens for five.
+		var tokens atomic.Int32
+		r.aws().Set(fakeaws.Knobs{Fail: func(fakeaws.Call) string {
+			if tokens.Add(-1) < 0 {
+				return fakeaws.Throttled
+			}
+			return ""
+		}})
+		r.Sleep(time.Until(time.Now().Truncate(time.Minute).Add(59 * time.Second)))
+		for minute := range 8 {
+			tokens.Store(5)
+			r.Sleep(time.Minute)
+			for _, id := range ids {
+				if age := time.Since(r.Follow(id).ReadAt); minute > 0 && age > 3*time.Minute {
+					r.Fatalf("after %d minutes, %s has not been read for %s", minute+1, id, age)
+				}
+			}
+		}
+	})
+}
+
+func TestThrottlingBacksOffAndLeavesTheTokensToJoiningNodes(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		ids := r.launch(1000, fakeaws.Instance{})
+		r.TimeUntil(func() bool { return r.follow(ids...) })
+		r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Throttled)})
+		r.Sleep(5 * time.Minute)
+		before, joiner := len(r.aws().Calls()), r.launch(1, fakeaws.Instance{})
+		r.Sleep(time.Minute)
+		// That is three batches for each pause of 30 s, with the SDK's three attempts.
+		throttled := r.aws().Calls()[before:]
+		if len(throttled) > 27 || slices.ContainsFunc(throttled, func(call fakeaws.Call) bool { return len(call.IDs) < 200 }) {
+			r.Errorf("made %d calls in a minute, or split a batch", len(throttled))
+		}
+
+		r.aws().Set(fakeaws.Knobs{})
+		if took := r.join(joiner...); took > 10*time.Millisecond {
+			r.Errorf("the joining Node waited %s for the running ones' pause", took)
+		}
+	})
+}
+
+func TestEachSourceKeepsItsLastGoodAnswer(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		r.aws().Tag("web", fakeaws.Tags{"a": "group"})
+		id := r.launch(1, fakeaws.Instance{Group: "web", Tags: fakeaws.Tags{"b": "instance"}})[0]
+		r.join(id)
+		r.aws().Forget("web")
+		r.aws().Untag(string(id), "b")
+		r.Sleep(2 * time.Minute)
+
+		snapshot := r.Follow(id)
+		for _, read := range []*plan.Instance{snapshot.Current, snapshot.Previous} {
+			if read == nil || read.GroupTags["a"] != "group" || read.Tags["b"] != "" {
+				r.Errorf("got %+v, want the group's old tags and the instance's new ones", read)
+			}
+		}
+		if got, want := fmt.Sprint(snapshot.Err), `reading Auto Scaling group "web" in us-east-1: AWS does not show the group: it is too new, or was deleted`; got != want {
+			r.Errorf("got %q, want %q", got, want)
+		}
+		if joined := r.Join(id, time.Now()); joined.Current != nil {
+			r.Error("a joining Node was given the old answer")
+		}
+	})
+}
+
+func TestRemovalsHaveTwoReadsOfEachSource(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		r.aws().Set(fakeaws.Knobs{LatencyOf: map[string]time.Duration{describeGroups: 5 * time.Second}})
+		id := r.launch(1, fakeaws.Instance{Group: "web"})[0]
+		r.Follow(id)
+		r.Sleep(61 * time.Second)
+		if snapshot := r.Follow(id); snapshot.Current == nil || snapshot.Previous != nil {
+			r.Errorf("after two reads of the instance and one of its group: %+v", snapshot)
+		}
+		r.Sleep(5 * time.Second)
+		if snapshot := r.Follow(id); snapshot.Previous != snapshot.Current {
+			r.Errorf("after two equal reads of both: %+v", snapshot)
+		}
+	})
+}
+
+func TestSlowCallDoesNotUndoALaterOne(t *testing.T) {
+	run(t, []string{noResync}, func(r *rig) {
+		id := r.launch(1, fakeaws.Instance{Tags: fakeaws.Tags{"a": "old"}})[0]
+		r.aws().Set(fakeaws.Knobs{Latency: 8 * time.Second})
+		r.Follow(id)
+		r.Sleep(time.Second)
+		r.aws().Set(fakeaws.Knobs{})
+		r.aws().Tag(string(id), fakeaws.Tags{"a": "new"})
+		r.join(id)
+		r.Sleep(10 * time.Second)
+		if got := r.Follow(id).Current.Tags["a"]; got != "new" {
+			r.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestGraceForTagsCountsFromTheFirstTaglessRead(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		late := r.launch(1, fakeaws.Instance{Foreign: true, VisibleAt: time.Now().Add(6 * time.Second)})
+		if took := r.join(late...); took < 11*time.Second || took > 20*time.Second {
+			r.Errorf("an instance that showed after 6 s without tags was known after %s", took)
+		}
+		if took := r.join(r.launch(1, fakeaws.Instance{Foreign: true, Age: time.Hour})...); took > time.Second {
+			r.Errorf("an old instance without tags was known after %s", took)
+		}
+	})
+}
+
+func TestMissingInstancesAreRetriedTogetherAndEverLessOften(t *testing.T) {
+	run(t, []string{noResync}, func(r *rig) {
+		ids := r.launch(60, fakeaws.Instance{VisibleAt: time.Now().Add(20 * time.Minute)})
+		for _, id := range ids {
+			r.Join(id, time.Now())
+			r.Sleep(time.Second)
+		}
+		r.Sleep(9 * time.Minute)
+		before := len(r.aws().Calls())
+		r.Sleep(9 * time.Minute)
+		if calls := len(r.aws().Calls()) - before; calls > 40 || !errors.Is(r.Follow(ids[0]).Err, facts.Instance.NotShown) {
+			r.Errorf("made %d calls in nine minutes, and the cause is %v", calls, r.Follow(ids[0]).Err)
+		}
+		if took := r.TimeUntil(func() bool { return r.follow(ids...) }); took > 95*time.Second {
+			r.Errorf("they showed after a minute, and were known after %s", took)
+		}
+	})
 }
 
 func TestAwaitDoesNotWaitWhileCallsFail(t *testing.T) {
-	aws := startAWS(t)
-	aws.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized)})
-	id := launch(aws, 1, fakeaws.Instance{})[0]
-	store, reads := runStore(t)
-	store.Request(id)
-	<-reads
-	// With its context ended, any wait would give ErrSlow.
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := store.Await(ended, id); FailureOf(err) != Denied || len(aws.Calls()) != 1 {
-		t.Errorf("got %v after %d calls", err, len(aws.Calls()))
-	}
+	run(t, nil, func(r *rig) {
+		r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized)})
+		seen := time.Now()
+		if snapshot := r.Await(r.Context(), r.launch(1, fakeaws.Instance{})[0], seen); snapshot.Err == nil || time.Since(seen) > 0 {
+			r.Errorf("got %+v after %s", snapshot, time.Since(seen))
+		}
+	})
 }
 
-func TestWhichReadsCountAsTwoInARow(t *testing.T) {
-	const id = "i-01234567"
-	store, start := NewStore(nil, following{id}, 0, metrics.New()), time.Now()
-	at := func(second int) time.Time { return start.Add(time.Duration(second) * time.Second) }
-	read := func(started, oldest int, tag string) {
-		result := &Result{Instance: &plan.Instance{Tags: map[string]string{"a": tag}}, At: at(oldest)}
-		if tag == "" {
-			result = &Result{Err: ErrNotVisible}
+func TestInstancesWithoutANodeAreForgotten(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		r.join(r.launch(1, fakeaws.Instance{Group: "web"})...)
+		r.Join("i-0000000000000dead", time.Now())
+		r.gone.Store(true)
+		r.Sleep(15 * time.Second)
+		before := len(r.aws().Calls())
+		r.Sleep(time.Hour)
+		if calls, cached := len(r.aws().Calls())-before, r.Gauge(r.Metrics.CacheEntries.WithLabelValues("instances")); calls > 0 || cached > 0 {
+			r.Errorf("made %d more calls, and keeps %v instances", calls, cached)
 		}
-		store.record(Results{id: result}, at(started), false)
-	}
-	for _, step := range []struct {
-		why             string
-		started, oldest int
-		tag, want       string
-	}{
-		{"the first read", 1, 1, "x", "x"},
-		{"one on the same cached tags of the group", 2, 1, "x", "x"},
-		{"a second read", 3, 3, "y", "yx"},
-		{"a slow call that began before it", 2, 4, "old", "yx"},
-		{"a failure", 5, 5, "", "y"},
-		{"the first after the failure", 6, 6, "z", "z"},
-		{"the second after the failure", 7, 7, "z", "zz"},
-	} {
-		read(step.started, step.oldest, step.tag)
-		snapshot := store.Get(id)
-		got := snapshot.Current.Tags["a"]
-		if snapshot.Previous != nil {
-			got += snapshot.Previous.Tags["a"]
-		}
-		if got != step.want {
-			t.Errorf("after %s: current and previous are %q, want %q", step.why, got, step.want)
-		}
-	}
+	})
 }
 
-func TestResyncReadsWhatWasAskedForInOrder(t *testing.T) {
-	store := NewStore(nil, following{"zone-b", "unasked", "zone-a", "missing", "wanted"}, 0, metrics.New())
-	store.record(Results{
-		"zone-a":  {Instance: &plan.Instance{Zone: "a"}},
-		"zone-b":  {Instance: &plan.Instance{Zone: "b"}},
-		"missing": {Err: ErrNotVisible},
-		"no-node": {Instance: &plan.Instance{Zone: "a"}},
-	}, time.Now(), false)
-	store.Request("wanted")
-	if got, want := store.resyncOrder(), []plan.InstanceID{"wanted", "missing", "zone-a", "zone-b"}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
-	}
+func TestResyncAgeGrowsOnlyWhileCallsFail(t *testing.T) {
+	run(t, []string{groupTags, "rules: [{labels: {a: '${storage}'}}]"}, func(r *rig) {
+		r.follow(append(r.launch(1, fakeaws.Instance{Group: "web"}), "i-0000000000000dead")...)
+		for _, step := range []struct {
+			code     string
+			min, max float64
+		}{{"", 0, 60}, {fakeaws.Unauthorized, 590, 660}, {"", 0, 60}} {
+			r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(step.code, describeGroups)})
+			r.Sleep(10 * time.Minute)
+			if age := r.Gauge(r.Metrics.ResyncAge); age < step.min || age > step.max {
+				r.Errorf("%+v: the age is %v", step, age)
+			}
+		}
+		if calls := r.aws().OurCalls("DescribeInstanceTypes"); len(calls) != 1 {
+			r.Errorf("read the instance type %d times", len(calls))
+		}
+	})
 }
 
-func TestNewInstanceGetsAMomentForItsTags(t *testing.T) {
-	for _, test := range []struct {
-		launched, requested time.Duration
-		known               bool
-	}{{time.Minute, 0, false}, {time.Minute, tagsGrace, true}, {time.Hour, 0, true}} {
-		e := entry{touched: time.Now().Add(-test.requested)}
-		e.update(&Result{Instance: &plan.Instance{LaunchTime: time.Now().Add(-test.launched)}, At: time.Now()})
-		if (e.Current != nil) != test.known {
-			t.Errorf("%+v: got %+v", test, e.Snapshot)
+// The benchmark has the whole process's peak. This test is not parallel, because
+// it measures the heap.
+func TestFullSizeInstancesAreSmallOnceRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const n = 400
+		aws := fakeaws.New()
+		var ids []plan.InstanceID
+		for range n {
+			ids = append(ids, plan.InstanceID(aws.Launch(fakeaws.Instance{FullSize: true}).ID))
 		}
-	}
+		heap := func() int64 {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			return int64(stats.HeapAlloc)
+		}
+		client, p := testbed.Client(aws, metrics.New()), testbed.Policy(t)
+		before := heap()
+		snapshots, err := instances.ReadOnce(t.Context(), client, p, ids)
+		if each := (heap() - before) / n; err != nil || len(snapshots[ids[0]].Current.Tags) != 50 || each > 8<<10 {
+			t.Errorf("each instance keeps %d bytes (%v)", each, err)
+		}
+		runtime.KeepAlive(aws)
+	})
 }

@@ -11,8 +11,10 @@ import (
 	"sync"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -34,9 +36,8 @@ type Config struct {
 	Store   *instances.Store
 	Events  *nodes.Events
 	Metrics *metrics.Metrics
-	// StockWorkers is the number of workers of the stock cloud node controller,
-	// or 0 if that runs in another process.
-	StockWorkers int
+	// InProcess is set if the stock cloud node controller runs in this process.
+	InProcess bool
 }
 
 // Controller is the node-labeler.
@@ -44,7 +45,8 @@ type Controller struct {
 	Config
 	queue  workqueue.TypedRateLimitingInterface[string]
 	states *nodes.States[nodeState]
-	ahead  *readAhead
+	// repairs paces the repairs of each Node that another writer keeps changing.
+	repairs *flowcontrol.Backoff
 
 	// Set by Run.
 	client    kubernetes.Interface
@@ -53,18 +55,18 @@ type Controller struct {
 
 // New returns a Controller. The informer and the store must not have started.
 func New(config Config) (*Controller, error) {
-	c := &Controller{Config: config}
-	c.queue = newQueue(c.isWaiting)
-	c.states = nodes.NewStates(c.Metrics.CacheEntries.WithLabelValues("labeler"), c.uncount)
-	if c.hooked() {
-		c.ahead = newReadAhead(c.Store, c.StockWorkers)
-	}
-	c.Store.OnRead(func(id plan.InstanceID) {
-		for _, name := range c.Nodes.Of(id) {
+	c := &Controller{Config: config, repairs: flowcontrol.NewBackOff(firstRepairDelay, maxRepairDelay)}
+	c.queue = newQueue(c.isHeld)
+	c.states = nodes.NewStates(c.Metrics.CacheEntries.WithLabelValues("labeler"), c.forget)
+	c.Store.OnRead(func(id plan.InstanceID, changed bool) {
+		if !changed {
+			return
+		}
+		for _, name := range c.Nodes.Of(string(id)) {
 			c.queue.Add(name)
 		}
 	})
-	return c, c.Nodes.OnChange(c.nodeChanged)
+	return c, c.Nodes.OnChange(c.queue.Add)
 }
 
 // Run reconciles Nodes through client until ctx ends.
@@ -84,28 +86,23 @@ func (c *Controller) Run(ctx context.Context, client kubernetes.Interface) {
 
 // hooked reports whether Nodes are labelled in the stock controller's write.
 func (c *Controller) hooked() bool {
-	return c.StockWorkers > 0 && !c.Policy.DryRun
+	return c.InProcess && !c.Policy.DryRun
 }
 
-func (c *Controller) nodeChanged(name string) {
-	if c.hooked() {
-		if node := c.Nodes.Get(name); node != nil && plan.IsUninitialized(node) {
-			c.ahead.add(node)
-		} else {
-			c.ahead.remove(name)
-		}
-	}
-	c.queue.Add(name)
+// isInitializing reports whether the Node waits for the stock controller in this
+// process.
+func (c *Controller) isInitializing(node *v1.Node) bool {
+	return c.InProcess && plan.IsUninitialized(node)
 }
 
-func (c *Controller) isWaiting(name string) bool {
+func (c *Controller) isHeld(name string) bool {
 	node := c.Nodes.Get(name)
-	return node != nil && plan.HasStartupTaint(c.Policy, node)
+	return node != nil && (c.isInitializing(node) || plan.HasStartupTaint(c.Policy, node))
 }
 
 func (c *Controller) processNext(ctx context.Context) bool {
 	name, shutdown := c.queue.Get()
-	if shutdown {
+	if shutdown || ctx.Err() != nil {
 		return false
 	}
 	defer c.queue.Done(name)

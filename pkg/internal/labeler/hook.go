@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
@@ -55,7 +56,6 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 	if !c.opens(node) {
 		return h.NodeInterface.Update(ctx, node, options)
 	}
-	c.ahead.reached(node.Name)
 
 	var result plan.Result
 	err := contain.Panic(func() (err error) {
@@ -97,9 +97,21 @@ func (c *Controller) planOpening(ctx context.Context, node *v1.Node) (plan.Resul
 	if !isEC2 {
 		return plan.ForOtherNode(c.Policy, node), nil
 	}
-	snapshot, err := c.Store.Await(ctx, id)
-	if err != nil {
-		return plan.Result{}, err
+	snapshot := c.Store.Await(ctx, id, c.states.FirstSeen(node))
+	if snapshot.Current == nil {
+		return plan.Result{}, snapshot.Err
 	}
 	return plan.ForNode(c.Policy, node, plan.Held, snapshot.Reads), nil
+}
+
+// readEarly asks for the instance of a Node that waits for the stock controller,
+// so that the answer is there when the hook needs it.
+func (c *Controller) readEarly(node *v1.Node, state *nodeState) {
+	key := nodes.InstanceKey(node)
+	if id, isID := plan.ParseProviderID(key); isID {
+		c.Store.Join(id, c.states.FirstSeen(node))
+	} else if key != "" && !state.askedByName {
+		state.askedByName = true
+		c.Store.JoinByName(key)
+	}
 }

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
@@ -17,18 +18,20 @@ import (
 // nodeState is what the reconciler remembers about a Node. None of it is needed
 // after a restart. Only the worker that has the Node's name touches it.
 type nodeState struct {
-	seenAt time.Time
+	uid types.UID
 	// wasHeld is set once the Node has been seen held, and opened once it has
 	// been seen schedulable. A startup taint that comes back after that does not
 	// make it a new Node: it may have pods.
 	wasHeld, opened bool
 	labelled        bool
+	askedByName     bool
 	// patched is the resourceVersion that the last write replaced.
 	patched string
 	// settled are the reads that the Node last agreed with.
 	settled plan.Reads
-	fight   fight
-	counted counts
+	// repairAt is when the next repair may be made.
+	repairAt time.Time
+	counted  counts
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {
@@ -39,15 +42,13 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 	state := c.states.For(node)
-	if state.seenAt.IsZero() {
-		state.seenAt = time.Now()
-	}
+	state.uid = node.UID
 	if state.patched == node.ResourceVersion {
 		// The informer has yet to deliver our own write, and will queue it.
 		return nil
 	}
 
-	initializing := c.StockWorkers > 0 && plan.IsUninitialized(node)
+	initializing := c.isInitializing(node)
 	held := initializing || plan.HasStartupTaint(c.Policy, node)
 	c.countHeld(state, held && !c.Policy.DryRun)
 	state.wasHeld = state.wasHeld || held
@@ -56,31 +57,44 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
 	switch {
 	case initializing:
-		// It is the hook's. A write now would be one more than stock makes.
+		// The hook will label it. A write now would be one more than stock makes.
+		c.countAs(state, stateHeld)
+		if c.hooked() {
+			c.readEarly(node, state)
+		}
 		return nil
 	case held && c.Policy.DryRun:
-		// The one write of a dry run: nobody else would lift the taint.
+		// This is the one write of a dry run, since nobody else would lift the taint.
 		return c.patch(ctx, node, state, plan.Release(c.Policy, node))
 	case isEC2:
 		return c.syncInstance(ctx, node, state, id)
 	case node.Spec.ProviderID == "" && plan.IsUninitialized(node):
-		return c.wait(ctx, node, state, state.seenAt, errNoProviderID)
+		c.countAs(state, stateHeld)
+		return c.postpone(ctx, node, state, obstacle{cause: errNoProviderID, reportAt: c.states.FirstSeen(node).Add(grace)})
 	default:
+		c.countAs(state, stateOther)
 		c.Events.Set(node, nodes.LabelsPending)
 		return c.apply(ctx, node, state, plan.ForOtherNode(c.Policy, node), plan.Reads{})
 	}
 }
 
 func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nodeState, id plan.InstanceID) error {
-	snapshot := c.Store.Get(id)
-	if snapshot.Current == nil || !state.opened && !snapshot.Fresh() {
-		// The store queues the Node again when the read is back.
-		c.Store.Request(id)
-		snapshot = c.Store.Get(id)
-		if snapshot.WantedSince.IsZero() {
-			return nil
+	// A new Node that nothing holds races the scheduler, so it is just as urgent.
+	joining := !state.opened || !state.labelled && node.CreationTimestamp.After(c.startedAt)
+	var snapshot instances.Snapshot
+	if joining {
+		snapshot = c.Store.Join(id, c.states.FirstSeen(node))
+	} else {
+		snapshot = c.Store.Follow(id)
+	}
+	if snapshot.Current == nil {
+		if !state.opened && errors.Is(snapshot.Err, instances.ErrSlow) {
+			c.countAs(state, stateHeld)
+		} else {
+			c.countAs(state, stateUnknown)
 		}
-		return c.wait(ctx, node, state, snapshot.WantedSince, causeOf(snapshot))
+		// The store queues the Node again when there is news.
+		return c.postpone(ctx, node, state, c.obstacleOf(node, snapshot, joining))
 	}
 
 	phase := plan.Running
@@ -90,30 +104,31 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	}
 	result := plan.ForNode(c.Policy, node, phase, snapshot.Reads)
 	if result.Record == plan.RecordNewer {
-		return c.wait(ctx, node, state, time.Time{}, errNewerRecord)
+		c.countAs(state, stateOther)
+		return c.postpone(ctx, node, state, obstacle{cause: errNewerRecord})
 	}
 	c.countSkipped(state, result.Outcomes)
 	c.report(node, result)
 
 	err := c.apply(ctx, node, state, result, snapshot.Reads)
 	if rejection, ok := errors.AsType[*apierrors.StatusError](err); ok && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		return errors.Join(err, c.wait(ctx, node, state, time.Time{}, rejectedError{rejection}))
+		if state.opened {
+			c.countAs(state, stateOther)
+		} else {
+			c.countAs(state, stateHeld)
+		}
+		return errors.Join(err, c.postpone(ctx, node, state, obstacle{cause: rejectedError{rejection}}))
 	}
-	if err == nil {
-		c.Events.Set(node, nodes.LabelsPending)
-		c.countLabelled(node, state)
+	if err != nil {
+		return err
 	}
-	return err
+	c.countLabelled(node, state, result)
+	c.reportPending(node, c.obstacleOf(node, snapshot, false), "The Node's labels may be out of date")
+	return nil
 }
 
-func causeOf(snapshot instances.Snapshot) error {
-	if snapshot.Err != nil {
-		return snapshot.Err
-	}
-	return instances.ErrSlow
-}
-
-// apply makes the planned changes, unless this is a dry run or a fight.
+// apply makes the planned changes, unless this is a dry run or a repair that
+// must wait.
 func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) error {
 	if c.Policy.DryRun {
 		c.Events.SetDryRun(klog.FromContext(ctx), node, plan.KindLabel, describe(result.Changes))
@@ -128,19 +143,17 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState,
 	// revocation of a label by picking a fight.
 	contested := contestedKeys(result)
 	repair := len(contested) > 0 && reads == state.settled && !plan.HasStartupTaint(c.Policy, node)
-	if repair {
-		if delay := state.fight.delay(time.Now()); delay > 0 {
-			c.reportConflict(node, contested)
-			c.queue.AddAfter(node.Name, delay)
-			return nil
-		}
+	if delay := time.Until(state.repairAt); repair && delay > 0 {
+		c.reportConflict(node, contested)
+		c.queue.AddAfter(node.Name, delay)
+		return nil
 	}
 	if err := c.patch(ctx, node, state, result); err != nil {
 		return err
 	}
 	state.settled = reads
-	if repair && state.fight.repaired(time.Now()) == 1 {
-		c.reportConflict(node, nil)
+	if repair {
+		c.countRepair(node, state)
 	}
 	return nil
 }

@@ -94,9 +94,9 @@ func (h *Webhook) plan(ctx context.Context, node *v1.Node) (plan.Result, admissi
 	if !isEC2 {
 		return plan.ForOtherNode(h.Policy, node), admittedAsIs
 	}
-	snapshot, err := h.Store.Await(ctx, id)
-	if err != nil {
-		klog.FromContext(ctx).V(2).Info("Admitting Node with the startup taint alone", "node", klog.KObj(node), "cause", err)
+	snapshot := h.Store.Await(ctx, id, time.Now())
+	if snapshot.Current == nil {
+		klog.FromContext(ctx).V(2).Info("Admitting Node with the startup taint alone", "node", klog.KObj(node), "cause", snapshot.Err)
 		return plan.Hold(h.Policy, node), admittedHeld
 	}
 	return plan.ForNode(h.Policy, node, plan.Creating, snapshot.Reads), admittedLabelled

@@ -11,6 +11,7 @@ const namespace = "node_labeler"
 // Metrics records nothing until its Collectors are registered.
 type Metrics struct {
 	TimeToLabel     *metrics.Histogram
+	Nodes           *metrics.GaugeVec
 	HeldNodes       *metrics.Gauge
 	SkippedTags     *metrics.GaugeVec
 	AWSCalls        *metrics.CounterVec
@@ -35,6 +36,8 @@ func New() *Metrics {
 	m := &Metrics{}
 	m.TimeToLabel = m.histogram("time_to_label_seconds",
 		"Time from a Node's registration until it had its planned labels.", metrics.ExponentialBuckets(0.05, 2, 14))
+	m.Nodes = m.gaugeVec("nodes",
+		"Nodes by what the labeler has made of them. States: labelled, held, unknown (the instance cannot be read), identity-mismatch, other.", "state")
 	m.HeldNodes = m.gauge("held_nodes",
 		"Nodes that carry the startup taint or, in-process, are still uninitialized.")
 	m.SkippedTags = m.gaugeVec("skipped_tags",
@@ -42,7 +45,7 @@ func New() *Metrics {
 	m.AWSCalls = m.counterVec("aws_calls_total",
 		"Requests to EC2 and Auto Scaling by the labeler and the tagger, retries included. Results: success, throttled, denied, not-found, error.", "action", "result")
 	m.ResyncAge = m.gauge("resync_age_seconds",
-		"Time since the last resync in which no AWS call failed. 0 on a standby replica, and when resync is off.")
+		"Time since all that a resync reads was last read without a failed call. 0 on a standby replica, and when resync is off.")
 	m.WebhookRequests = m.counterVec("webhook_requests_total",
 		"Admission requests. Results: labelled, held (the startup taint alone), passed, malformed.", "result")
 	m.Warnings = m.counterVec("warnings_total",

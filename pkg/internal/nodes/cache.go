@@ -1,7 +1,9 @@
 package nodes
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -24,8 +26,8 @@ func NewCache(nodes coreinformers.TypedNodeInformer) (*Cache, error) {
 	c := &Cache{informer: nodes.TypedInformer(), lister: nodes.Lister()}
 	err := c.informer.AddTypedIndexers(coreinformers.NodeIndexers{
 		instanceIndex: func(node *v1.Node) ([]string, error) {
-			if id, ok := plan.ParseProviderID(node.Spec.ProviderID); ok {
-				return []string{string(id)}, nil
+			if key := InstanceKey(node); key != "" {
+				return []string{key}, nil
 			}
 			return nil, nil
 		},
@@ -45,21 +47,31 @@ func (c *Cache) Get(name string) *v1.Node {
 	return node
 }
 
-// Of returns the names of the Nodes that claim to be the instance.
-func (c *Cache) Of(id plan.InstanceID) []string {
+// InstanceKey returns the ID of the instance that the Node claims to be, or "".
+//
+// An uninitialized Node may lack its providerID. The stock cloud then goes by its
+// name, so the key is the ID in that name, or else the name as a private DNS name.
+// That is only a hint of what to read early. No label is ever planned from it.
+func InstanceKey(node *v1.Node) string {
+	if node.Spec.ProviderID != "" || !plan.IsUninitialized(node) {
+		id, _ := plan.ParseProviderID(node.Spec.ProviderID)
+		return string(id)
+	}
+	host, _, _ := strings.Cut(node.Name, ".")
+	id, _ := plan.ParseProviderID(host)
+	return cmp.Or(string(id), node.Name)
+}
+
+// Of returns the names of the Nodes that have this InstanceKey.
+func (c *Cache) Of(key string) []string {
 	// The only error is a missing index, which NewCache rules out.
-	names, _ := c.informer.GetIndexer().IndexKeys(instanceIndex, string(id))
+	names, _ := c.informer.GetIndexer().IndexKeys(instanceIndex, key)
 	return names
 }
 
-// Instances returns every instance that a Node claims to be.
-func (c *Cache) Instances() []plan.InstanceID {
-	values := c.informer.GetIndexer().ListIndexFuncValues(instanceIndex)
-	ids := make([]plan.InstanceID, len(values))
-	for i, value := range values {
-		ids[i] = plan.InstanceID(value)
-	}
-	return ids
+// Has reports whether any Node has this InstanceKey.
+func (c *Cache) Has(key string) bool {
+	return len(c.Of(key)) > 0
 }
 
 // OnChange calls changed with the name of each Node that is added, deleted, or

@@ -2,6 +2,7 @@ package nodes
 
 import (
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,6 +23,7 @@ type States[T any] struct {
 type uidState[T any] struct {
 	uid   types.UID
 	state *T
+	since time.Time
 }
 
 // NewStates returns an empty set that reports its size. dropped may be nil.
@@ -38,9 +40,20 @@ func (s *States[T]) For(node *v1.Node) *T {
 	}
 	s.forgetLocked(node.Name)
 	state := new(T)
-	s.byName[node.Name] = uidState[T]{uid: node.UID, state: state}
+	s.byName[node.Name] = uidState[T]{uid: node.UID, state: state, since: time.Now()}
 	s.size.Set(float64(len(s.byName)))
 	return state
+}
+
+// FirstSeen returns when For was first called for the Node, or the present time
+// if it never was.
+func (s *States[T]) FirstSeen(node *v1.Node) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if entry, ok := s.byName[node.Name]; ok && entry.uid == node.UID {
+		return entry.since
+	}
+	return time.Now()
 }
 
 // Forget drops the state of a deleted Node.

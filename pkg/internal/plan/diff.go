@@ -2,9 +2,11 @@ package plan
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	v1 "k8s.io/api/core/v1"
 )
 
@@ -26,24 +28,33 @@ func sameTaints(a, b *v1.Node) bool {
 // The patch names node's resourceVersion, so it fails if the Node has changed:
 // spec.taints is replaced whole, and another writer's edit would be lost.
 func MergePatch(node, next *v1.Node) ([]byte, error) {
-	type spec struct {
-		Taints []v1.Taint `json:"taints"`
+	before, after := patchedFieldsOf(node), patchedFieldsOf(next)
+	after.Metadata.ResourceVersion = node.ResourceVersion
+	original, err1 := json.Marshal(before)
+	modified, err2 := json.Marshal(after)
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
 	}
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Labels          map[string]*string `json:"labels,omitempty"`
-			Annotations     map[string]*string `json:"annotations,omitempty"`
-		} `json:"metadata"`
-		Spec *spec `json:"spec,omitempty"`
-	}
-	patch.Metadata.ResourceVersion = node.ResourceVersion
-	patch.Metadata.Labels = mapPatch(node.Labels, next.Labels)
-	patch.Metadata.Annotations = mapPatch(node.Annotations, next.Annotations)
-	if !sameTaints(node, next) {
-		patch.Spec = &spec{Taints: next.Spec.Taints}
-	}
-	return json.Marshal(patch)
+	return jsonpatch.CreateMergePatch(original, modified)
+}
+
+// patchedFields is the part of a Node that a patch may name.
+type patchedFields struct {
+	Metadata struct {
+		ResourceVersion string            `json:"resourceVersion,omitempty"`
+		Labels          map[string]string `json:"labels"`
+		Annotations     map[string]string `json:"annotations"`
+	} `json:"metadata"`
+	Spec struct {
+		Taints []v1.Taint `json:"taints,omitempty"`
+	} `json:"spec"`
+}
+
+func patchedFieldsOf(node *v1.Node) (fields patchedFields) {
+	// The copy has no nil map, which a patch would take to mean "delete all".
+	node = editable(node)
+	fields.Metadata.Labels, fields.Metadata.Annotations, fields.Spec.Taints = node.Labels, node.Annotations, node.Spec.Taints
+	return fields
 }
 
 // mapPatch has nil for the keys to delete.

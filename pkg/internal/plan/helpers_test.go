@@ -30,10 +30,13 @@ const (
 
 type tags = map[string]string
 
+// TestFacts is the real list of facts. It is set in facts_test.go.
+var TestFacts []policy.FactSpec
+
 // policyOf takes flags, and the body of a policy file.
 func policyOf(t *testing.T, args ...string) *policy.Policy {
 	t.Helper()
-	options, flags := policy.NewOptions(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	options, flags := policy.NewOptions(TestFacts), pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddLabelerFlags(flags)
 	options.AddTaggerFlags(flags)
 	if err := flags.Parse(args); err != nil {
@@ -54,9 +57,9 @@ func policyOf(t *testing.T, args ...string) *policy.Policy {
 
 func instanceWith(t tags) *Instance {
 	instance := &Instance{
-		ID: "i-0123456789abcdef0", PrivateDNSName: nodeName, Type: "m5d.large", Arch: "x86_64", Zone: "us-west-2-lax-1a", ZoneID: "usw2-lax1-az1",
-		SubnetID: "subnet-1", VPCID: "vpc-1", ImageID: "ami-1", Lifecycle: "spot", Storage: "instance-store",
-		Tags: tags{"kubernetes.io/cluster/demo": "owned", "aws:ec2launchtemplate:id": "lt-1", "aws:ec2launchtemplate:version": "1"},
+		ID: "i-0123456789abcdef0", PrivateDNSName: nodeName,
+		Facts: map[policy.FactKind]string{"instance-type": "m5d.large", "arch": "amd64", "zone": "us-east-1a", "lifecycle": "spot", "storage": "instance-store"},
+		Tags:  tags{"kubernetes.io/cluster/demo": "owned", "aws:ec2launchtemplate:id": "lt-1", "aws:ec2launchtemplate:version": "1"},
 	}
 	maps.Copy(instance.Tags, t)
 	return instance

@@ -12,7 +12,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-const groupNameTag = "aws:autoscaling:groupName"
+// GroupNameTag names an instance's Auto Scaling group.
+const GroupNameTag = "aws:autoscaling:groupName"
 
 // InstanceID is the ID of an EC2 instance.
 type InstanceID string
@@ -24,15 +25,10 @@ type Instance struct {
 	PrivateDNSName string
 	LaunchTime     time.Time
 	Type           string
-	Arch           string
 	Zone           string
-	ZoneID         string
-	SubnetID       string
-	VPCID          string
-	ImageID        string
-	Lifecycle      string
-	// Storage is read only when the policy uses it.
-	Storage string
+
+	// Facts has those that the policy uses, and that the instance has.
+	Facts map[policy.FactKind]string
 
 	Tags map[string]string
 	// GroupTags is read only when the policy asks for it.
@@ -69,9 +65,19 @@ func RegionOf(zone string) string {
 	return regionPattern.FindString(zone)
 }
 
+// RegionOfProviderID returns the region of the zone in a providerID, or "" if it
+// names none.
+func RegionOfProviderID(providerID string) string {
+	zone, named := strings.CutPrefix(providerID, "aws:///")
+	if !named || !strings.Contains(zone, "/") {
+		return ""
+	}
+	return RegionOf(zone)
+}
+
 // Group returns the name of the instance's Auto Scaling group, if it has one.
 func (i *Instance) Group() string {
-	return i.Tags[groupNameTag]
+	return i.Tags[GroupNameTag]
 }
 
 // AllTags returns the tags of the instance and its group. The group's win: the
@@ -86,50 +92,19 @@ func (i *Instance) AllTags() map[string]string {
 	return tags
 }
 
-// tagless instances prove nothing: EC2 can show an instance before its tags.
-func (i *Instance) tagless() bool {
+// Tagless reports whether the instance has no tags at all. That proves nothing,
+// because EC2 can show an instance before its tags.
+func (i *Instance) Tagless() bool {
 	return len(i.Tags) == 0
 }
 
-func (i *Instance) fact(fact policy.Fact) (string, bool) {
-	var value string
-	switch fact.Kind {
-	case policy.FactTag:
-		if value, ok := i.GroupTags[fact.Key]; ok {
-			return value, true
-		}
-		value, ok := i.Tags[fact.Key]
-		return value, ok
-	case policy.FactInstanceID:
-		value = string(i.ID)
-	case policy.FactInstanceType:
-		value = i.Type
-	case policy.FactInstanceFamily:
-		value = firstLabel(i.Type)
-	case policy.FactArch:
-		value = policy.NormalizeArch(i.Arch)
-	case policy.FactZone:
-		value = i.Zone
-	case policy.FactZoneID:
-		value = i.ZoneID
-	case policy.FactRegion:
-		value = RegionOf(i.Zone)
-	case policy.FactSubnetID:
-		value = i.SubnetID
-	case policy.FactVPCID:
-		value = i.VPCID
-	case policy.FactImageID:
-		value = i.ImageID
-	case policy.FactLifecycle:
-		value = i.Lifecycle
-	case policy.FactStorage:
-		value = i.Storage
-	case policy.FactAutoScalingGroup:
-		value = i.Group()
-	case policy.FactLabel, policy.FactAnnotation:
-		// Not facts of the instance.
+func (i *Instance) fact(fact policy.Fact) (value string, ok bool) {
+	if fact.Kind != policy.FactTag {
+		value, ok = i.Facts[fact.Kind]
+	} else if value, ok = i.GroupTags[fact.Key]; !ok {
+		value, ok = i.Tags[fact.Key]
 	}
-	return value, value != ""
+	return value, ok
 }
 
 func firstLabel(name string) string {

@@ -59,3 +59,13 @@ func TestIdentity(t *testing.T) {
 		t.Error("the cluster's tag must be required, in either form")
 	}
 }
+
+func TestRegions(t *testing.T) {
+	for providerID, want := range map[string]string{
+		"aws:///us-east-1a/i-01234567": "us-east-1", "aws:///us-west-2-lax-1a/i-01234567": "us-west-2", "aws:////i-01234567": "", "i-01234567": "",
+	} {
+		if got := RegionOfProviderID(providerID); got != want {
+			t.Errorf("%s: got %q, want %q", providerID, got, want)
+		}
+	}
+}

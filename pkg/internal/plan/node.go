@@ -22,10 +22,10 @@ const (
 	Creating
 )
 
-// Reads are the last two reads of an instance.
+// Reads are the last two good reads of an instance.
 type Reads struct {
 	Current *Instance
-	// Previous is nil unless it succeeded and came directly before Current.
+	// Previous is the good read before Current, or nil if there was none.
 	Previous *Instance
 }
 
@@ -61,13 +61,13 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 		record: owned,
 		want:   derive(p, node.Name, reads.Current),
 		// An impostor must not hide behind somebody's tagless instance.
-		uncertain: reads.Current.tagless() && nameMatches(p, node.Name, reads.Current),
+		uncertain: reads.Current.Tagless() && nameMatches(p, node.Name, reads.Current),
 	}
 	switch {
 	case e.uncertain || reads.Previous == nil:
 	case reads.Previous == reads.Current:
 		e.before = &e.want
-	case reads.Previous.tagless() == reads.Current.tagless():
+	case reads.Previous.Tagless() == reads.Current.Tagless():
 		before := derive(p, node.Name, reads.Previous)
 		e.before = &before
 	}

@@ -93,13 +93,13 @@ func TestJoiningNode(t *testing.T) {
 		},
 		"facts": {
 			args: []string{`rules:
-- labels: {a: '${instance-id}_${instance-type}_${instance-family}_${arch}', b: '${zone}_${zone-id}_${region}', c: '${subnet-id}_${vpc-id}_${image-id}'}
+- labels: {a: '${instance-type}_${arch}', lacking: '${autoscaling-group}'}
 - match: {lifecycle: [on-demand, spot], storage: instance-store, 'tag:Empty': ''}
-  labels: {d: '${autoscaling-group}', absent: '${tag:Absent}', '${tag:Absent}': x}
+  labels: {d: '${zone}', absent: '${tag:Absent}', '${tag:Absent}': x}
 - match: {lifecycle: spot, arch: arm64}
   labels: {unmatched: x}`},
-			tags: tags{"Empty": "", groupNameTag: "web"},
-			want: "a=i-0123456789abcdef0_m5d.large_m5d_amd64 b=us-west-2-lax-1a_usw2-lax1-az1_us-west-2 c=subnet-1_vpc-1_ami-1 d=web",
+			tags: tags{"Empty": ""},
+			want: "a=m5d.large_amd64 d=us-east-1a",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -136,7 +136,7 @@ func TestCommonToolsTagsRaiseNoWarning(t *testing.T) {
 			tags: tags{
 				"Name": "demo-web-Node", "eks:cluster-name": "demo", "eks:nodegroup-name": "web", "aws:eks:cluster-name": "demo",
 				"alpha.eksctl.io/nodegroup-name": "web", "k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/demo": "owned",
-				groupNameTag: "eks-web-00000000-1111-2222-3333-444444444444",
+				GroupNameTag: "eks-web-00000000-1111-2222-3333-444444444444",
 			},
 			group: tags{caLabel + "alpha.eksctl.io/nodegroup-name": "web", caLabel + "tier": "frontend", caTaint + "dedicated": "web"},
 			node:  []string{"dedicated=web:NoSchedule"},
@@ -145,7 +145,7 @@ func TestCommonToolsTagsRaiseNoWarning(t *testing.T) {
 		"kOps": {
 			tags: tags{
 				"KubernetesCluster": "demo", "Name": "nodes.demo", "aws-node-termination-handler/managed": "", "k8s.io/role/node": "1",
-				"kops.k8s.io/instancegroup": "nodes", groupNameTag: "nodes.demo",
+				"kops.k8s.io/instancegroup": "nodes", GroupNameTag: "nodes.demo",
 				caLabel + "kops.k8s.io/gpu": "1", caLabel + role + "node": "", caTaint + "nvidia.com/gpu": ":NoSchedule",
 			},
 			node: []string{"kops.k8s.io/gpu=1", role + "node="},

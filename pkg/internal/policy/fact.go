@@ -6,44 +6,43 @@ import (
 	"strings"
 )
 
-// FactKind is a property of an instance or, for instance tags, of its Node.
+// FactKind is the name of a property of an instance or, for instance tags, of
+// its Node.
 type FactKind string
 
-// The facts that templates and conditions can refer to.
+// These facts take a key, as in tag:Team. All others are described by a FactSpec.
 const (
-	FactInstanceID       FactKind = "instance-id"
-	FactInstanceType     FactKind = "instance-type"
-	FactInstanceFamily   FactKind = "instance-family"
-	FactArch             FactKind = "arch"
-	FactZone             FactKind = "zone"
-	FactZoneID           FactKind = "zone-id"
-	FactRegion           FactKind = "region"
-	FactSubnetID         FactKind = "subnet-id"
-	FactVPCID            FactKind = "vpc-id"
-	FactImageID          FactKind = "image-id"
-	FactLifecycle        FactKind = "lifecycle"
-	FactStorage          FactKind = "storage"
-	FactAutoScalingGroup FactKind = "autoscaling-group"
-
 	FactTag        FactKind = "tag"
 	FactLabel      FactKind = "label"
 	FactAnnotation FactKind = "annotation"
 )
 
-// Values of FactStorage, and of FactLifecycle where EC2 reports none.
-const (
-	StorageEBS           = "ebs"
-	StorageInstanceStore = "instance-store"
-	LifecycleOnDemand    = "on-demand"
-)
+// FactSpec describes a fact that AWS supplies. The package facts has the list.
+type FactSpec struct {
+	Kind FactKind
+	// Values lists what the fact can be, if there are only a few choices.
+	Values []string
+	// MayGrow is set if AWS can add to Values. Only a near miss of one of them
+	// then counts as a mistake.
+	MayGrow bool
+	// Normalize, if set, gives the usual spelling of a value.
+	Normalize func(string) string
+}
 
-var (
-	plainFacts = []FactKind{
-		FactInstanceID, FactInstanceType, FactInstanceFamily, FactArch, FactZone, FactZoneID, FactRegion,
-		FactSubnetID, FactVPCID, FactImageID, FactLifecycle, FactStorage, FactAutoScalingGroup,
+// matchValue checks a value that a condition compares the fact with, since a
+// misspelt one would just never match.
+func (f FactSpec) matchValue(value string) (string, error) {
+	if f.Normalize != nil {
+		value = f.Normalize(value)
 	}
-	keyedFacts = []FactKind{FactTag, FactLabel, FactAnnotation}
-)
+	if len(f.Values) == 0 || slices.Contains(f.Values, value) {
+		return value, nil
+	}
+	if _, distance := nearest(value, f.Values); f.MayGrow && distance > 2 {
+		return value, nil
+	}
+	return "", unknownName(string(f.Kind), value, f.Values)
+}
 
 // Fact is a reference such as zone or tag:Team. Only tags, labels and
 // annotations have a Key.
@@ -52,30 +51,37 @@ type Fact struct {
 	Key  string
 }
 
-// Scope says which facts are at hand where a template is used.
-type Scope int
+// scope says which facts are at hand where a template or a condition is used.
+type scope struct {
+	facts []FactSpec
+	// node adds the Node's labels and annotations. A kubelet can edit those, so
+	// they must never decide a label.
+	node bool
+}
 
-const (
-	// InstanceScope offers only what AWS says. A kubelet can edit its Node, so
-	// nothing on the Node may decide a label.
-	InstanceScope Scope = iota
-	// NodeScope adds the Node's labels and annotations.
-	NodeScope
-)
+// spec returns the zero FactSpec for a fact that the scope does not list.
+func (s scope) spec(kind FactKind) FactSpec {
+	for _, spec := range s.facts {
+		if spec.Kind == kind {
+			return spec
+		}
+	}
+	return FactSpec{}
+}
 
-func parseFact(text string, scope Scope) (Fact, error) {
+func (s scope) parseFact(text string) (Fact, error) {
 	name, key, keyed := strings.Cut(strings.TrimSpace(text), ":")
 	fact := Fact{Kind: FactKind(name), Key: strings.TrimSpace(key)}
 	switch {
-	case !keyed && slices.Contains(plainFacts, fact.Kind):
+	case !keyed && s.spec(fact.Kind).Kind != "":
 		return fact, nil
-	case !slices.Contains(keyedFacts, fact.Kind):
-		return Fact{}, unknownName("fact", text, factNames(fact.Key, scope))
+	case !slices.Contains([]FactKind{FactTag, FactLabel, FactAnnotation}, fact.Kind):
+		return Fact{}, unknownName("fact", text, s.factNames(fact.Key))
 	case fact.Key == "":
 		return Fact{}, fmt.Errorf("fact %q needs a key; write %s:KEY", text, name)
 	case fact.Kind == FactTag:
 		return fact, nil
-	case scope != NodeScope:
+	case !s.node:
 		return Fact{}, fmt.Errorf("%s: exists only under instanceTags, because labels come from AWS alone; did you mean \"tag:%s\"?", name, fact.Key)
 	}
 	if err := CheckKey(fact.Key); err != nil {
@@ -85,54 +91,17 @@ func parseFact(text string, scope Scope) (Fact, error) {
 }
 
 // factNames lists the valid facts, with key filled in where one is needed.
-func factNames(key string, scope Scope) []string {
+func (s scope) factNames(key string) []string {
 	var names []string
-	for _, kind := range plainFacts {
-		names = append(names, string(kind))
+	for _, spec := range s.facts {
+		names = append(names, string(spec.Kind))
 	}
 	if key == "" {
 		key = "KEY"
 	}
-	for _, kind := range keyedFacts {
-		if kind == FactTag || scope == NodeScope {
-			names = append(names, string(kind)+":"+key)
-		}
+	names = append(names, string(FactTag)+":"+key)
+	if s.node {
+		names = append(names, string(FactLabel)+":"+key, string(FactAnnotation)+":"+key)
 	}
 	return names
-}
-
-// NormalizeArch spells an EC2 architecture as kubernetes.io/arch does.
-func NormalizeArch(arch string) string {
-	switch arch = strings.TrimSuffix(arch, "_mac"); arch {
-	case "x86_64":
-		return "amd64"
-	case "i386":
-		return "386"
-	default:
-		return arch
-	}
-}
-
-// matchValue checks a value that a condition compares the fact with, since a
-// misspelt one would just never match.
-func matchValue(fact Fact, value string) (string, error) {
-	var known []string
-	switch fact.Kind {
-	case FactStorage:
-		known = []string{StorageEBS, StorageInstanceStore}
-	case FactArch:
-		value, known = NormalizeArch(value), []string{"amd64", "arm64", "386"}
-	case FactLifecycle:
-		// EC2 gains lifecycles, so only a near miss counts as a mistake.
-		known = []string{LifecycleOnDemand, "spot", "scheduled", "capacity-block"}
-		if _, distance := nearest(value, known); distance > 2 {
-			return value, nil
-		}
-	default:
-		return value, nil
-	}
-	if !slices.Contains(known, value) {
-		return "", unknownName(string(fact.Kind), value, known)
-	}
-	return value, nil
 }

@@ -19,7 +19,7 @@ const (
 )
 
 // addFile adds the policy file at path to p.
-func (p *Policy) addFile(found *Problems, path string) {
+func (p *Policy) addFile(found *Problems, path string, facts []FactSpec) {
 	data, err := readFile(path)
 	if err != nil {
 		found.add("--"+FlagConfig, err)
@@ -40,8 +40,8 @@ func (p *Policy) addFile(found *Problems, path string) {
 		"clusterAutoscalerTags": func(v value) { p.AutoscalerTags = v.boolean() || p.AutoscalerTags },
 		"autoscalingGroupTags":  func(v value) { p.GroupTags = v.boolean() || p.GroupTags },
 		"sanitizeValues":        func(v value) { p.SanitizeValues = v.boolean() || p.SanitizeValues },
-		"rules":                 p.addRules,
-		"instanceTags":          p.addInstanceTags,
+		"rules":                 func(v value) { p.addRules(v, scope{facts: facts}) },
+		"instanceTags":          func(v value) { p.addInstanceTags(v, scope{facts: facts, node: true}) },
 	}, "apiVersion", "kind")
 }
 
@@ -90,14 +90,14 @@ func expect(v value, what, want string) {
 	}
 }
 
-func (p *Policy) addRules(list value) {
+func (p *Policy) addRules(list value, s scope) {
 	for _, item := range list.items() {
 		var rule Rule
 		before := len(*item.doc.found)
 		item.fields(map[string]func(value){
-			"match":  func(v value) { rule.Match = readMatch(v) },
-			"labels": func(v value) { rule.Labels = readLabels(v) },
-			"taints": func(v value) { rule.Taints = p.readTaints(v) },
+			"match":  func(v value) { rule.Match = readMatch(v, s) },
+			"labels": func(v value) { rule.Labels = readLabels(v, s) },
+			"taints": func(v value) { rule.Taints = p.readTaints(v, s) },
 		})
 		// A stray dash parts a match from its labels, which then go to every Node.
 		if len(rule.Labels)+len(rule.Taints) == 0 && len(*item.doc.found) == before && item.doc.values <= maxValues {
@@ -107,16 +107,16 @@ func (p *Policy) addRules(list value) {
 	}
 }
 
-func readMatch(match value) []Condition {
+func readMatch(match value, s scope) []Condition {
 	var conditions []Condition
 	for name, v := range match.entries() {
-		fact, err := parseFact(name, InstanceScope)
+		fact, err := s.parseFact(name)
 		if !v.check(err) {
 			continue
 		}
 		condition := Condition{Fact: fact}
 		for _, item := range v.oneOrMore() {
-			if text, ok := parse(item, func(s string) (string, error) { return matchValue(fact, s) }); ok {
+			if text, ok := parse(item, s.spec(fact.Kind).matchValue); ok {
 				condition.Values = append(condition.Values, text)
 			}
 		}
@@ -128,12 +128,12 @@ func readMatch(match value) []Condition {
 	return conditions
 }
 
-func readLabels(labels value) []LabelTemplate {
+func readLabels(labels value, s scope) []LabelTemplate {
 	var templates []LabelTemplate
 	for text, v := range labels.entries() {
-		key, err := parseKeyTemplate(text)
+		key, err := s.parseKeyTemplate(text)
 		keyOK := v.check(err)
-		val, _ := parse(v, parseValueTemplate)
+		val, _ := parse(v, s.parseValueTemplate)
 		if keyOK && v.check(checkNotProtected(key, val)) {
 			templates = append(templates, LabelTemplate{Path: v.path.String(), Key: key, Value: val})
 		}
@@ -141,14 +141,14 @@ func readLabels(labels value) []LabelTemplate {
 	return templates
 }
 
-func (p *Policy) readTaints(taints value) []TaintTemplate {
+func (p *Policy) readTaints(taints value, s scope) []TaintTemplate {
 	var templates []TaintTemplate
 	for _, item := range taints.items() {
 		taint := TaintTemplate{Path: item.path.String()}
 		var keyOK bool
 		item.fields(map[string]func(value){
-			"key":    func(v value) { taint.Key, keyOK = parse(v, parseKeyTemplate) },
-			"value":  func(v value) { taint.Value, _ = parse(v, parseValueTemplate) },
+			"key":    func(v value) { taint.Key, keyOK = parse(v, s.parseKeyTemplate) },
+			"value":  func(v value) { taint.Value, _ = parse(v, s.parseValueTemplate) },
 			"effect": func(v value) { taint.Effect, _ = parse(v, ParseEffect) },
 		}, "key", "effect")
 		if !keyOK || !item.check(checkNotProtected(taint.Key, taint.Value)) {
@@ -171,9 +171,9 @@ func checkNotProtected(key, val Template) error {
 	return nil
 }
 
-func (p *Policy) addInstanceTags(tags value) {
+func (p *Policy) addInstanceTags(tags value, s scope) {
 	for key, v := range tags.entries() {
-		template, _ := parse(v, func(s string) (Template, error) { return ParseTemplate(s, NodeScope) })
+		template, _ := parse(v, s.parseTemplate)
 		if utf8.RuneCountInString(strings.Join(template.literals, "")) > MaxTagValueLength {
 			v.check(fmt.Errorf("a tag value has at most %d characters", MaxTagValueLength))
 		}

@@ -15,6 +15,9 @@ import (
 
 const header = "apiVersion: tags.ec2.aws.amazon.com/v1alpha1\nkind: NodeLabelerConfiguration\n"
 
+// TestFacts is the real list of facts. It is set in facts_test.go.
+var TestFacts []FactSpec
+
 // loadFile loads content as the file policy.yaml.
 func loadFile(t *testing.T, o *Options, content string) (*Policy, error) {
 	t.Chdir(t.TempDir())
@@ -26,7 +29,7 @@ func loadFile(t *testing.T, o *Options, content string) (*Policy, error) {
 
 func mustLoad(t *testing.T, content string) *Policy {
 	t.Helper()
-	p, err := loadFile(t, NewOptions(), content)
+	p, err := loadFile(t, NewOptions(TestFacts), content)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,7 +42,7 @@ func TestEveryFieldOfV1alpha1Opens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := NewOptions()
+	o := NewOptions(TestFacts)
 	o.AllowedPrefixes = []string{" from-flag ", ""}
 	p, err := loadFile(t, o, string(content))
 	if err != nil {
@@ -107,7 +110,7 @@ func TestValuesAreKeptAsTyped(t *testing.T) {
 }
 
 func TestEveryProblemIsListedByItsPath(t *testing.T) {
-	_, err := loadFile(t, NewOptions(), header+`allowedPrefix: [a]
+	_, err := loadFile(t, NewOptions(TestFacts), header+`allowedPrefix: [a]
 deniedPrefixes: ['*']
 sanitizeValues: maybe
 rules:
@@ -189,7 +192,7 @@ func TestUnusableFilesSayWhy(t *testing.T) {
 		"merge keys":                    header + "rules:\n- &a {labels: {a: b}}\n- <<: *a\n",
 		"expands to more than":          bomb,
 	} {
-		if _, err := loadFile(t, NewOptions(), content); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		if _, err := loadFile(t, NewOptions(TestFacts), content); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("got %.300v, want one line with %q", err, want)
 		}
 	}
@@ -198,7 +201,7 @@ func TestUnusableFilesSayWhy(t *testing.T) {
 func TestTaggerMayNotWriteKeysThatOthersTrust(t *testing.T) {
 	const policy = header + "allowedPrefixes: [example.com/]\nimportTags: [Team]\nrules: [{match: {'tag:Env': prod}, labels: {a: '${tag:Tier}'}}]\ninstanceTags: {Loop: '${tag:Source}'}"
 	load := func(key string) error {
-		o := NewOptions()
+		o := NewOptions(TestFacts)
 		o.TaggerLabels = []string{"label=" + key}
 		_, err := loadFile(t, o, policy)
 		return err

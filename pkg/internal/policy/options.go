@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Names of the flags, for messages that suggest one.
@@ -46,11 +47,14 @@ type Options struct {
 	DryRun          bool
 	TaggerLabels    []string
 	TaggerResources []string
+
+	facts []FactSpec
 }
 
-// NewOptions returns the defaults.
-func NewOptions() *Options {
+// NewOptions returns the defaults. The policy file may refer to these facts.
+func NewOptions(facts []FactSpec) *Options {
 	return &Options{
+		facts:           facts,
 		ResyncPeriod:    time.Minute,
 		StartupTaint:    DefaultStartupTaint,
 		VerifyNodeName:  true,
@@ -126,9 +130,10 @@ func (o *Options) Load() (*Policy, error) {
 		found.add("--"+FlagTaggerResources, errors.New("must name at least one of instance, volume and network-interface"))
 	}
 	if o.ConfigFile != "" {
-		p.addFile(&found, o.ConfigFile)
+		p.addFile(&found, o.ConfigFile, o.facts)
 	}
 	p.GroupTags = p.GroupTags || p.AutoscalerTags
+	p.referenced = sets.New(p.facts()...)
 	p.checkInstanceTags(&found)
 	if len(found) > 0 {
 		return nil, found

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Policy is the checked configuration of both controllers. It is not changed
@@ -33,6 +34,9 @@ type Policy struct {
 	// InstanceTags is sorted by key.
 	InstanceTags []InstanceTag
 	Resources    []ResourceType
+
+	// referenced has the facts that the rules and the instance tags refer to.
+	referenced sets.Set[Fact]
 }
 
 // Import copies the plain tag Tag to the label Label, which is in Namespace.
@@ -93,7 +97,7 @@ func (p *Policy) IsForeignTaint(key string) bool {
 
 // Uses reports whether any rule or instance tag refers to the fact.
 func (p *Policy) Uses(kind FactKind) bool {
-	return slices.ContainsFunc(p.facts(), func(f Fact) bool { return f.Kind == kind })
+	return p.referenced.Has(Fact{Kind: kind})
 }
 
 // Tags reports whether the tagger writes to this type of resource.
@@ -106,7 +110,7 @@ func (p *Policy) Tags(resource ResourceType) bool {
 func (p *Policy) reads(tagKey string) bool {
 	return p.Copies(tagKey) ||
 		slices.ContainsFunc(p.Imports, func(i Import) bool { return i.Tag == tagKey }) ||
-		slices.Contains(p.facts(), Fact{Kind: FactTag, Key: tagKey})
+		p.referenced.Has(Fact{Kind: FactTag, Key: tagKey})
 }
 
 func (p *Policy) facts() []Fact {

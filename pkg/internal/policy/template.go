@@ -13,8 +13,8 @@ type Template struct {
 	references []Fact
 }
 
-// ParseTemplate parses text whose references must lie in scope.
-func ParseTemplate(text string, scope Scope) (Template, error) {
+// parseTemplate parses text whose references must lie in the scope.
+func (s scope) parseTemplate(text string) (Template, error) {
 	var t Template
 	var errs []error
 	for {
@@ -28,7 +28,7 @@ func ParseTemplate(text string, scope Scope) (Template, error) {
 			errs = append(errs, fmt.Errorf("unclosed ${ at %q; end it with }", "${"+rest))
 			break
 		}
-		fact, err := parseFact(name, scope)
+		fact, err := s.parseFact(name)
 		errs = append(errs, err)
 		t.references, text = append(t.references, fact), after
 	}
@@ -84,8 +84,8 @@ func (t Template) couldYieldKey(key string) bool {
 }
 
 // parseKeyTemplate parses the key of a rule's label or taint.
-func parseKeyTemplate(text string) (Template, error) {
-	t, err := ParseTemplate(text, InstanceScope)
+func (s scope) parseKeyTemplate(text string) (Template, error) {
+	t, err := s.parseTemplate(text)
 	if err != nil {
 		return Template{}, err
 	}
@@ -99,8 +99,8 @@ func parseKeyTemplate(text string) (Template, error) {
 }
 
 // parseValueTemplate parses the value of a rule's label or taint.
-func parseValueTemplate(text string) (Template, error) {
-	t, err := ParseTemplate(text, InstanceScope)
+func (s scope) parseValueTemplate(text string) (Template, error) {
+	t, err := s.parseTemplate(text)
 	if err != nil {
 		return Template{}, err
 	}

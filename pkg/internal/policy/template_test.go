@@ -28,7 +28,7 @@ func bracket(fact Fact) (string, bool) { return "<" + string(fact.Kind) + fact.K
 
 func TestTemplates(t *testing.T) {
 	for text, want := range templates {
-		template, err := ParseTemplate(text, InstanceScope)
+		template, err := scope{facts: TestFacts}.parseTemplate(text)
 		got, _ := template.Expand(bracket)
 		if cause, fails := strings.CutPrefix(want, "error: "); fails != (err != nil) || fails && !strings.Contains(err.Error(), cause) || !fails && got != want {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
@@ -44,7 +44,7 @@ func FuzzTemplate(f *testing.F) {
 	f.Add("example.com/a${zone}a${arch}a", "a")
 	f.Add("${tag:x}", "node-role.kubernetes.io/master")
 	f.Fuzz(func(t *testing.T, text, value string) {
-		template, err := parseKeyTemplate(text)
+		template, err := scope{facts: TestFacts}.parseKeyTemplate(text)
 		if err != nil {
 			return
 		}

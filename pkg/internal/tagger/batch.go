@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 )
 
 const (
@@ -44,7 +44,7 @@ func (b *batch) write(ids []string, tags map[string]string) {
 		b.blame(ids[0], tags, err)
 		return
 	}
-	if instances.IsRefusal(err) {
+	if awsapi.IsRefusal(err) {
 		ids, tags = b.probe(ids, tags)
 	}
 	b.halve(ids, tags)
@@ -60,8 +60,8 @@ func (b *batch) try(ids []string, tags map[string]string) ([]string, error) {
 			break
 		}
 		err := b.call(ids, tags)
-		notFound := instances.FailureOf(err) == instances.NotFound
-		named := instances.NamedResources(err)
+		notFound := awsapi.FailureOf(err) == awsapi.NotFound
+		named := awsapi.NamedResources(err)
 		switch {
 		case err == nil:
 			return nil, nil
@@ -69,7 +69,7 @@ func (b *batch) try(ids []string, tags map[string]string) ([]string, error) {
 			b.budget--
 			b.fail(slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !named.Has(id) }), tags, err)
 			ids = slices.DeleteFunc(slices.Clone(ids), named.Has)
-		case notFound || instances.IsRefusal(err):
+		case notFound || awsapi.IsRefusal(err):
 			return ids, err
 		default:
 			b.halt = err
@@ -93,7 +93,7 @@ func (b *batch) probe(ids []string, tags map[string]string) ([]string, map[strin
 		if n == 0 {
 			maps.Copy(suspects, b.failures[id])
 		}
-		maps.DeleteFunc(suspects, func(key string, _ error) bool { return !instances.IsRefusal(b.failures[id][key]) })
+		maps.DeleteFunc(suspects, func(key string, _ error) bool { return !awsapi.IsRefusal(b.failures[id][key]) })
 		if len(suspects) == 0 {
 			return ids, tags
 		}
@@ -125,7 +125,7 @@ func (b *batch) halve(ids []string, tags map[string]string) {
 
 // blame finds which of the tags one resource refuses, and writes the others.
 func (b *batch) blame(id string, tags map[string]string, err error) {
-	if len(tags) == 1 || !instances.IsRefusal(err) {
+	if len(tags) == 1 || !awsapi.IsRefusal(err) {
 		b.fail([]string{id}, tags, err)
 		return
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
@@ -37,7 +38,7 @@ const (
 type Config struct {
 	Policy  *policy.Policy
 	Nodes   *nodes.Cache
-	AWS     *instances.Client
+	AWS     *awsapi.Client
 	Store   *instances.Store
 	Events  *nodes.Events
 	Metrics *metrics.Metrics
@@ -65,8 +66,8 @@ func New(config Config) (*Controller, error) {
 			workqueue.TypedRateLimitingQueueConfig[string]{Name: "instance_tagger"}),
 		states: nodes.NewStates[nodeState](config.Metrics.CacheEntries.WithLabelValues("tagger"), nil),
 	}
-	c.Store.OnRead(func(id plan.InstanceID) {
-		for _, name := range c.Nodes.Of(id) {
+	c.Store.OnRead(func(id plan.InstanceID, _ bool) {
+		for _, name := range c.Nodes.Of(string(id)) {
 			c.queue.Add(name)
 		}
 	})
@@ -117,7 +118,7 @@ func (c *Controller) gather(ctx context.Context, pause time.Duration) []string {
 	}
 
 	names := []string{first}
-	for range min(c.queue.Len(), instances.MaxResourcesPerWrite-1) {
+	for range min(c.queue.Len(), awsapi.MaxResourcesPerWrite-1) {
 		if name, shutdown := c.queue.Get(); !shutdown {
 			names = append(names, name)
 		}

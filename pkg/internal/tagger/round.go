@@ -13,7 +13,9 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
@@ -66,7 +68,7 @@ func (c *Controller) round(ctx context.Context, names []string) error {
 	for _, j := range jobs {
 		c.finish(ctx, j)
 	}
-	if slices.ContainsFunc(jobs, func(j *job) bool { return instances.FailureOf(j.err) == instances.Throttled }) {
+	if slices.ContainsFunc(jobs, func(j *job) bool { return awsapi.FailureOf(j.err) == awsapi.Throttled }) {
 		return errThrottled
 	}
 	return nil
@@ -92,15 +94,14 @@ func (c *Controller) prepare(name string) *job {
 		return nil
 	}
 
-	snapshot := c.Store.Get(id)
+	snapshot := c.Store.Follow(id)
 	if snapshot.Current == nil {
-		c.Store.Request(id)
-		if _, callFailed := errors.AsType[*instances.CallError](snapshot.Err); callFailed {
+		if awsapi.IsCallError(snapshot.Err) {
 			c.Events.Set(node, nodes.TaggingFailed, fmt.Sprintf("Instance %s cannot be read; will retry: %v", id, snapshot.Err))
 		}
 		return nil
 	}
-	if errors.Is(snapshot.Err, instances.ErrNotVisible) {
+	if errors.Is(snapshot.Err, facts.Instance.NotShown) {
 		return nil
 	}
 	mismatch := plan.CheckIdentity(c.Policy, node.Name, snapshot.Current)
@@ -205,10 +206,10 @@ func (c *Controller) finish(ctx context.Context, j *job) {
 	case apierrors.IsConflict(j.err):
 		c.queue.AddRateLimited(name)
 	default:
-		if instances.FailureOf(j.err) == instances.Denied || c.queue.NumRequeues(name) >= failuresBeforeEvent {
+		if awsapi.FailureOf(j.err) == awsapi.Denied || c.queue.NumRequeues(name) >= failuresBeforeEvent {
 			j.problems = append(j.problems, fmt.Sprintf("Tags are not up to date; will retry: %v", j.err))
 		}
-		klog.FromContext(ctx).V(2).Info("Could not tag instance; will retry", "node", klog.KObj(j.node), "err", instances.Detail(j.err))
+		klog.FromContext(ctx).V(2).Info("Could not tag instance; will retry", "node", klog.KObj(j.node), "err", awsapi.Detail(j.err))
 		c.queue.AddRateLimited(name)
 	}
 	if j.wrote && j.err == nil {

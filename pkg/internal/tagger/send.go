@@ -10,18 +10,18 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
 // refusalResyncs is how many resync periods pass before a refused tag is tried again.
 const refusalResyncs = 5
 
-type operation instances.Action
+type operation awsapi.Action
 
 const (
-	create = operation(instances.CreateTags)
-	remove = operation(instances.DeleteTags)
+	create = operation(awsapi.CreateTags)
+	remove = operation(awsapi.DeleteTags)
 )
 
 // write is the tags to create or delete on one resource.
@@ -47,7 +47,7 @@ func (c *Controller) send(ctx context.Context, jobs []*job) {
 	// Once EC2 throttles or fails, the rest of the round waits for the retry.
 	var halt error
 	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		for writes := range slices.Chunk(groups[key], instances.MaxResourcesPerWrite) {
+		for writes := range slices.Chunk(groups[key], awsapi.MaxResourcesPerWrite) {
 			b := newBatch(c.api(ctx, writes[0].op), halt)
 			var ids []string
 			for _, w := range writes {
@@ -61,7 +61,7 @@ func (c *Controller) send(ctx context.Context, jobs []*job) {
 		}
 	}
 	if halt != nil && ctx.Err() == nil {
-		klog.FromContext(ctx).Error(instances.Detail(halt), "Could not write tags; will retry")
+		klog.FromContext(ctx).Error(awsapi.Detail(halt), "Could not write tags; will retry")
 	}
 }
 
@@ -72,7 +72,7 @@ func (c *Controller) api(ctx context.Context, op operation) writeFunc {
 	}
 	return func(ids []string, tags map[string]string) error {
 		err := call(ctx, ids, tags)
-		klog.FromContext(ctx).V(2).Info("Sent tags", "action", op, "resources", len(ids), "tags", tags, "err", instances.Detail(err))
+		klog.FromContext(ctx).V(2).Info("Sent tags", "action", op, "resources", len(ids), "tags", tags, "err", awsapi.Detail(err))
 		return err
 	}
 }
@@ -85,11 +85,11 @@ func (c *Controller) settle(w write, failures map[string]error) {
 		case err == nil:
 			w.job.state.wrote(tag, w.op, value)
 			w.job.wrote = true
-		case instances.IsRefusal(err):
+		case awsapi.IsRefusal(err):
 			w.job.state.refuse(tag, refusal{
 				op:    w.op,
 				value: value,
-				note:  fmt.Sprintf("tag %q on %s: %v%s", key, w.resource.ID, err, instances.RemedyFor(err)),
+				note:  fmt.Sprintf("tag %q on %s: %v%s", key, w.resource.ID, err, awsapi.RemedyFor(err)),
 				until: time.Now().Add(refusalResyncs * cmp.Or(c.Policy.ResyncPeriod, time.Minute)),
 			})
 		default:

@@ -1,34 +1,39 @@
-package instances
+package awsapi
 
 import (
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
 )
 
 // startAWS points the SDK at a new fake, and away from the user's own settings.
 func startAWS(t *testing.T) *fakeaws.Server {
 	aws := fakeaws.Start()
 	t.Cleanup(aws.Close)
+	setEnv(t, fakeaws.Env(aws.URL()))
+	return aws
+}
+
+func setEnv(t *testing.T, settings []string) {
 	for _, setting := range os.Environ() {
 		if name, _, _ := strings.Cut(setting, "="); strings.HasPrefix(name, "AWS_") {
 			t.Setenv(name, "")
 		}
 	}
-	for _, setting := range fakeaws.Env(aws.URL()) {
+	for _, setting := range settings {
 		name, value, _ := strings.Cut(setting, "=")
 		t.Setenv(name, value)
 	}
-	return aws
 }
 
 func clientFor(t *testing.T, cloudConfig string) (*Client, error) {
@@ -40,7 +45,7 @@ func clientFor(t *testing.T, cloudConfig string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return NewClient(t.Context(), config, &policy.Policy{GroupTags: true}, metrics.New())
+	return config.Connect(t.Context(), metrics.New())
 }
 
 func mustClient(t *testing.T, cloudConfig string) *Client {
@@ -52,66 +57,9 @@ func mustClient(t *testing.T, cloudConfig string) *Client {
 	return client
 }
 
-func launch(aws *fakeaws.Server, n int, template fakeaws.Instance) []plan.InstanceID {
-	ids := make([]plan.InstanceID, n)
-	for i := range ids {
-		ids[i] = plan.InstanceID(aws.Launch(template).ID)
-	}
-	return ids
-}
-
-// firstAttempts leaves out the SDK's retries. On a busy machine, an answer with
-// no latency at all sometimes meets a connection that the client has closed.
-func firstAttempts(aws *fakeaws.Server) []fakeaws.Call {
-	return slices.DeleteFunc(aws.Calls(), func(call fakeaws.Call) bool {
-		return !strings.HasPrefix(call.Header.Get("Amz-Sdk-Request"), "attempt=1;")
-	})
-}
-
-func TestOneBadIDCostsOnlyItself(t *testing.T) {
-	for _, bad := range []plan.InstanceID{"i-0000000000000dead", "i-0123456789"} {
-		for _, vague := range []bool{false, true} {
-			for _, position := range []int{0, 2} {
-				t.Run(fmt.Sprint(bad, vague, position), func(t *testing.T) {
-					aws := startAWS(t)
-					aws.Set(fakeaws.Knobs{VagueErrors: vague})
-					good := launch(aws, 2, fakeaws.Instance{})
-					results := mustClient(t, "").Describe(t.Context(), slices.Insert(slices.Clone(good), position, bad), 0)
-					if results[good[0]].Err != nil || results[good[1]].Err != nil || !errors.Is(results[bad].Err, ErrNotVisible) {
-						t.Errorf("got %v, %v and, for the bad one, %+v", results[good[0]].Err, results[good[1]].Err, results[bad])
-					}
-					if calls := aws.Calls(); len(calls) != 2 {
-						t.Errorf("want 2 calls, got %+v", calls)
-					}
-				})
-			}
-		}
-	}
-}
-
-func TestHiddenInstanceIsFoundBesideAMissingOne(t *testing.T) {
-	aws := startAWS(t)
-	hidden := launch(aws, 1, fakeaws.Instance{Hidden: true})[0]
-	if result := mustClient(t, "").Describe(t.Context(), []plan.InstanceID{"i-0000000000000dead", hidden}, 0)[hidden]; result.Err != nil {
-		t.Error(result.Err)
-	}
-}
-
-func TestInstancesThatSayNothingAreNotVisible(t *testing.T) {
-	aws := startAWS(t)
-	client := mustClient(t, "")
-	for state, visible := range map[string]bool{"running": true, "stopped": true, "pending": false, "shutting-down": false, "terminated": false} {
-		ids := launch(aws, 1, fakeaws.Instance{State: state})
-		if result := client.Describe(t.Context(), ids, 0)[ids[0]]; (result.Err == nil) != visible {
-			t.Errorf("%s: %+v", state, result)
-		}
-	}
-}
-
 func TestNothingIsSentWithAnEmptyList(t *testing.T) {
 	aws := startAWS(t)
 	client := mustClient(t, "")
-	client.Describe(t.Context(), nil, 0)
 	if _, err := client.ResourceTags(t.Context(), nil); err != nil {
 		t.Error(err)
 	}
@@ -134,26 +82,9 @@ func TestDeleteTagsSparesAnotherValue(t *testing.T) {
 	}
 }
 
-func TestFiveThousandInstancesTakeFewCalls(t *testing.T) {
-	aws := startAWS(t)
-	var ids []plan.InstanceID
-	for group := range 250 {
-		ids = append(ids, launch(aws, 20, fakeaws.Instance{Group: fmt.Sprint("group-", group)})...)
-	}
-	for id, result := range mustClient(t, "").Describe(t.Context(), ids, 0) {
-		if result.Err != nil || result.Instance.GroupTags == nil {
-			t.Fatalf("%s: %+v", id, result)
-		}
-	}
-	if calls := len(firstAttempts(aws)); calls != 13 {
-		t.Errorf("made %d calls, want 10 for the instances and 3 for the groups", calls)
-	}
-}
-
 func TestCloudConfigIsHonoured(t *testing.T) {
 	aws, other := startAWS(t), fakeaws.Start()
 	defer other.Close()
-	ids := launch(other, 1, fakeaws.Instance{Group: "web"})
 	client := mustClient(t, fmt.Sprintf(`[Global]
 Zone = eu-west-1a
 Region = us-west-2
@@ -172,8 +103,10 @@ Region = eu-west-1
 URL = %[1]s
 SigningRegion = signing-1
 `, other.URL()))
-	if result := client.Describe(t.Context(), ids, 0)[ids[0]]; result.Err != nil || client.Region() != "eu-west-1" {
-		t.Fatalf("got %v in %s", result.Err, client.Region())
+	_, ec2Err := client.ResourceTags(t.Context(), []string{"vol-01234567"})
+	_, groupErr := client.AutoScaling.DescribeAutoScalingGroups(t.Context(), &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{"web"}})
+	if err := errors.Join(ec2Err, groupErr); err != nil || client.Region != "eu-west-1" || len(other.Calls()) < 2 {
+		t.Fatalf("got %v in %s", err, client.Region)
 	}
 
 	if calls := aws.Calls(); len(calls) != 1 || calls[0].Action != "AssumeRole" ||
@@ -199,5 +132,40 @@ func TestBadAWSSettingsSayWhy(t *testing.T) {
 		if _, err := clientFor(t, cloudConfig); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestPodCredentialsAreRenewedWithTheRotatedToken(t *testing.T) {
+	for name, env := range map[string]func(endpoint, tokenFile string) []string{"IRSA": fakeaws.WebIdentityEnv, "Pod Identity": fakeaws.ContainerEnv} {
+		t.Run(name, func(t *testing.T) {
+			aws, tokenFile := startAWS(t), filepath.Join(t.TempDir(), "token")
+			aws.Set(fakeaws.Knobs{CredentialLifetime: time.Second})
+			setEnv(t, env(aws.URL(), tokenFile))
+			client := mustClient(t, "")
+			read := func() error {
+				_, err := client.ResourceTags(t.Context(), []string{"vol-01234567"})
+				return err
+			}
+			if err := read(); err == nil || !strings.Contains(err.Error(), "no usable AWS credentials") {
+				t.Errorf("without a token: got %v", err)
+			}
+			for _, token := range []string{"first", "second"} {
+				if err := os.WriteFile(tokenFile, []byte(token), 0o600); err != nil {
+					t.Fatal(err)
+				}
+				err := harness.Poll(t.Context(), time.Minute, func() error {
+					if err := read(); err != nil {
+						return err
+					}
+					if calls := aws.OurCalls(); !strings.HasPrefix(calls[len(calls)-1].AccessKey, token) {
+						return fmt.Errorf("the call was signed with %s", calls[len(calls)-1].AccessKey)
+					}
+					return nil
+				})
+				if err != nil {
+					t.Fatalf("with the %s token: %v", token, err)
+				}
+			}
+		})
 	}
 }

@@ -1,14 +1,22 @@
-package instances
+package awsapi
 
 import (
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"unique"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+// The tagger's calls.
+const (
+	DescribeTags Action = "ec2:DescribeTags"
+	CreateTags   Action = "ec2:CreateTags"
+	DeleteTags   Action = "ec2:DeleteTags"
 )
 
 // MaxResourcesPerWrite is EC2's limit.
@@ -20,22 +28,17 @@ func (c *Client) ResourceTags(ctx context.Context, ids []string) (map[string]map
 	for _, id := range ids {
 		tags[id] = map[string]string{}
 	}
-	for chunk := range slices.Chunk(ids, maxFilterValues) {
-		err := eachPage(func(token *string) (*string, error) {
-			out, err := call(ctx, DescribeTags, c.ec2.DescribeTags, &ec2.DescribeTagsInput{
-				Filters:    []ec2types.Filter{{Name: aws.String("resource-id"), Values: chunk}},
-				MaxResults: aws.Int32(1000),
-				NextToken:  token,
-			})
-			if err != nil {
-				return nil, err
-			}
-			for _, tag := range out.Tags {
+	for chunk := range slices.Chunk(ids, MaxFilterValues) {
+		pages := ec2.NewDescribeTagsPaginator(c.EC2, &ec2.DescribeTagsInput{
+			Filters:    []ec2types.Filter{{Name: aws.String("resource-id"), Values: chunk}},
+			MaxResults: aws.Int32(1000),
+		})
+		err := Pages(ctx, DescribeTags, pages, func(page *ec2.DescribeTagsOutput) {
+			for _, tag := range page.Tags {
 				if resource, asked := tags[aws.ToString(tag.ResourceId)]; asked {
-					resource[shared(tag.Key)] = shared(tag.Value)
+					resource[Intern(tag.Key)] = Intern(tag.Value)
 				}
 			}
-			return out.NextToken, nil
 		})
 		if err != nil {
 			return nil, err
@@ -46,7 +49,9 @@ func (c *Client) ResourceTags(ctx context.Context, ids []string) (map[string]map
 
 // CreateTags gives all of the resources all of the tags, in one call.
 func (c *Client) CreateTags(ctx context.Context, ids []string, tags map[string]string) error {
-	_, err := call(ctx, CreateTags, c.ec2.CreateTags, &ec2.CreateTagsInput{Resources: ids, Tags: toEC2Tags(tags)})
+	_, err := Call(ctx, CreateTags, func(ctx context.Context) (*ec2.CreateTagsOutput, error) {
+		return c.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: ids, Tags: toEC2Tags(tags)})
+	})
 	return err
 }
 
@@ -55,7 +60,9 @@ func (c *Client) DeleteTags(ctx context.Context, ids []string, tags map[string]s
 	if len(tags) == 0 {
 		return errors.New("refusing to call DeleteTags without tags, which would delete every tag")
 	}
-	_, err := call(ctx, DeleteTags, c.ec2.DeleteTags, &ec2.DeleteTagsInput{Resources: ids, Tags: toEC2Tags(tags)})
+	_, err := Call(ctx, DeleteTags, func(ctx context.Context) (*ec2.DeleteTagsOutput, error) {
+		return c.EC2.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: ids, Tags: toEC2Tags(tags)})
+	})
 	return err
 }
 
@@ -66,4 +73,10 @@ func toEC2Tags(tags map[string]string) []ec2types.Tag {
 		list = append(list, ec2types.Tag{Key: aws.String(key), Value: aws.String(tags[key])})
 	}
 	return list
+}
+
+// Intern returns a string of an answer. Like instances have the same tags, and
+// this lets them share one copy of each.
+func Intern(s *string) string {
+	return unique.Make(aws.ToString(s)).Value()
 }

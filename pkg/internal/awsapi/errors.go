@@ -1,4 +1,4 @@
-package instances
+package awsapi
 
 import (
 	"context"
@@ -13,9 +13,6 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
-
-// ErrNotVisible means that the calls worked, but showed nothing to go by.
-var ErrNotVisible = errors.New("EC2 does not show the instance: it is too new, terminated, or in another account or region")
 
 var errOwnLimit = errors.New("over the product's own request rate")
 
@@ -118,13 +115,20 @@ func (e *CallError) Error() string {
 	case errors.Is(e.Err, errOwnLimit):
 		return fmt.Sprintf("%s: %v", e.Action, errOwnLimit)
 	case errors.Is(e.Err, context.DeadlineExceeded):
-		return fmt.Sprintf("%s: no answer within %s", e.Action, callTimeout)
+		return fmt.Sprintf("%s: no answer within %s", e.Action, CallTimeout)
 	default:
 		return fmt.Sprintf("%s: cannot reach AWS", e.Action)
 	}
 }
 
 func (e *CallError) Unwrap() error { return e.Err }
+
+// IsCallError reports whether a call failed, as opposed to one that worked and
+// did not show what was asked for.
+func IsCallError(err error) bool {
+	_, ok := errors.AsType[*CallError](err)
+	return ok
+}
 
 // Detail returns the SDK's own account of a failed call, for logs.
 func Detail(err error) error {

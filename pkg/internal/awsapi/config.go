@@ -1,4 +1,4 @@
-package instances
+package awsapi
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	cloudconfig "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
 	"k8s.io/cloud-provider-aws/pkg/services"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
@@ -60,6 +61,16 @@ func (c Config) ClusterID() string {
 		return id
 	}
 	return c.Cloud.Global.KubernetesClusterTag
+}
+
+// Connect returns a Client. It makes no call, except to find the region where
+// RegionFromMetadata says so.
+func (c Config) Connect(ctx context.Context, m *metrics.Metrics) (*Client, error) {
+	sdk, err := c.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return NewClient(sdk, &c.Cloud, m), nil
 }
 
 func (c Config) load(ctx context.Context) (aws.Config, error) {

@@ -1,0 +1,53 @@
+package facts
+
+import (
+	"context"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const (
+	describeAutoScalingGroups awsapi.Action = "autoscaling:DescribeAutoScalingGroups"
+	groupsPerCall                           = 100
+)
+
+// group supplies the tags of the instance's Auto Scaling group.
+var group = &Source{
+	Name:     "Auto Scaling group",
+	Action:   describeAutoScalingGroups,
+	PerCall:  groupsPerCall,
+	KeyOf:    (*plan.Instance).Group,
+	NotShown: errors.New("AWS does not show the group: it is too new, or was deleted"),
+	Output:   Output{Command: "aws autoscaling describe-auto-scaling-groups", Lists: []string{"AutoScalingGroups"}, KeyField: "AutoScalingGroupName"},
+	needed:   func(p *policy.Policy) bool { return p.GroupTags },
+	reader:   table[asgtypes.AutoScalingGroup]{describe: describeGroups, convert: convertGroup},
+}
+
+func describeGroups(ctx context.Context, client *awsapi.Client, names []string, each func(*asgtypes.AutoScalingGroup)) error {
+	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(client.AutoScaling,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names, MaxRecords: aws.Int32(groupsPerCall)})
+	return awsapi.Pages(ctx, describeAutoScalingGroups, pages, func(page *autoscaling.DescribeAutoScalingGroupsOutput) {
+		for i := range page.AutoScalingGroups {
+			each(&page.AutoScalingGroups[i])
+		}
+	})
+}
+
+type groupTags map[string]string
+
+func (tags groupTags) AddTo(instance *plan.Instance) { instance.GroupTags = tags }
+
+func convertGroup(in *asgtypes.AutoScalingGroup, _ values) (string, Answer) {
+	tags := make(groupTags, len(in.Tags))
+	for _, tag := range in.Tags {
+		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return aws.ToString(in.AutoScalingGroupName), tags
+}

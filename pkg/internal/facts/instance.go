@@ -1,0 +1,191 @@
+package facts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const describeInstances awsapi.Action = "ec2:DescribeInstances"
+
+// launchWindow is how soon after its primary interface a volume must have been
+// attached to count as one that the instance was launched with. It is shorter
+// than a boot, so no CSI driver can have attached anything by then.
+const launchWindow = 10 * time.Second
+
+// Instance is the source that every policy needs.
+var Instance = &Source{
+	Name:   "instance",
+	Action: describeInstances,
+	// EC2 takes 1,000 IDs, but is reported to time out on a few hundred large
+	// instances. This many also fit in the filter that describeByID falls back on.
+	PerCall:  awsapi.MaxFilterValues,
+	KeyOf:    func(i *plan.Instance) string { return string(i.ID) },
+	NotShown: errors.New("EC2 does not show the instance: it is too new, terminated, or in another account or region"),
+	Output:   Output{Command: "aws ec2 describe-instances", Lists: []string{"Reservations", "Instances"}, KeyField: "InstanceId"},
+	needed:   func(*policy.Policy) bool { return true },
+	reader:   instanceTable,
+}
+
+var instanceTable = table[ec2types.Instance]{
+	describe: describeByID,
+	convert:  convertInstance,
+	rows: []row[ec2types.Instance]{
+		{policy.FactSpec{Kind: "instance-id"}, func(i *ec2types.Instance) string { return aws.ToString(i.InstanceId) }},
+		{policy.FactSpec{Kind: "instance-type"}, func(i *ec2types.Instance) string { return string(i.InstanceType) }},
+		{policy.FactSpec{Kind: "instance-family"}, func(i *ec2types.Instance) string { return strings.Split(string(i.InstanceType), ".")[0] }},
+		{
+			policy.FactSpec{Kind: "arch", Values: []string{"amd64", "arm64", "386"}, Normalize: normalizeArch},
+			func(i *ec2types.Instance) string { return normalizeArch(string(i.Architecture)) },
+		},
+		{policy.FactSpec{Kind: "zone"}, zoneOf},
+		{policy.FactSpec{Kind: zoneID}, func(i *ec2types.Instance) string { return aws.ToString(placementOf(i).AvailabilityZoneId) }},
+		{policy.FactSpec{Kind: "region"}, func(i *ec2types.Instance) string { return plan.RegionOf(zoneOf(i)) }},
+		{policy.FactSpec{Kind: "subnet-id"}, func(i *ec2types.Instance) string { return aws.ToString(i.SubnetId) }},
+		{policy.FactSpec{Kind: "vpc-id"}, func(i *ec2types.Instance) string { return aws.ToString(i.VpcId) }},
+		{policy.FactSpec{Kind: "image-id"}, func(i *ec2types.Instance) string { return aws.ToString(i.ImageId) }},
+		{
+			policy.FactSpec{Kind: "lifecycle", Values: []string{"on-demand", "spot", "scheduled", "capacity-block"}, MayGrow: true},
+			func(i *ec2types.Instance) string { return cmp.Or(string(i.InstanceLifecycle), "on-demand") },
+		},
+		{policy.FactSpec{Kind: "autoscaling-group"}, func(i *ec2types.Instance) string { return tagOf(i, plan.GroupNameTag) }},
+	},
+}
+
+// ReadByName reads the instances that have these private DNS names, of which
+// there may be Instance.PerCall. The answers are by instance ID.
+func ReadByName(ctx context.Context, client *awsapi.Client, p *policy.Policy, names []string) (Answers, error) {
+	answers := Answers{}
+	return answers, describeByFilter(ctx, client, "private-dns-name", names, instanceTable.collect(p, answers))
+}
+
+// describeByID names the instances directly. Unlike a filter, that finds those
+// that EKS Auto Mode hides, and works while some other zone is impaired. But one
+// unknown ID fails the call. So it asks again without the IDs that the error
+// names, and then falls back on a filter, which just leaves unknown ones out.
+func describeByID(ctx context.Context, client *awsapi.Client, ids []string, each func(*ec2types.Instance)) error {
+	for range 2 {
+		err := describePages(ctx, client, &ec2.DescribeInstancesInput{InstanceIds: ids}, each)
+		if awsapi.FailureOf(err) != awsapi.NotFound {
+			return err
+		}
+		asked := len(ids)
+		ids = slices.DeleteFunc(slices.Clone(ids), awsapi.NamedResources(err).Has)
+		// An empty list would describe the whole account.
+		if len(ids) == 0 || asked == 1 {
+			return nil
+		}
+		if len(ids) == asked {
+			break
+		}
+	}
+	return describeByFilter(ctx, client, "instance-id", ids, each)
+}
+
+func describeByFilter(ctx context.Context, client *awsapi.Client, filter string, values []string, each func(*ec2types.Instance)) error {
+	in := &ec2.DescribeInstancesInput{Filters: []ec2types.Filter{{Name: &filter, Values: values}}, MaxResults: aws.Int32(1000)}
+	return describePages(ctx, client, in, each)
+}
+
+func describePages(ctx context.Context, client *awsapi.Client, in *ec2.DescribeInstancesInput, each func(*ec2types.Instance)) error {
+	return awsapi.Pages(ctx, describeInstances, ec2.NewDescribeInstancesPaginator(client.EC2, in), func(page *ec2.DescribeInstancesOutput) {
+		for _, reservation := range page.Reservations {
+			for i := range reservation.Instances {
+				each(&reservation.Instances[i])
+			}
+		}
+	})
+}
+
+// machine is the answer of the source Instance.
+type machine plan.Instance
+
+func (m *machine) AddTo(instance *plan.Instance) { *instance = plan.Instance(*m) }
+
+// convertInstance has no answer for an instance that says nothing about a Node,
+// because it is going away or has no name yet.
+func convertInstance(in *ec2types.Instance, facts values) (string, Answer) {
+	id, state := aws.ToString(in.InstanceId), cmp.Or(in.State, &ec2types.InstanceState{}).Name
+	if state == ec2types.InstanceStateNameTerminated || state == ec2types.InstanceStateNameShuttingDown ||
+		state == ec2types.InstanceStateNamePending && aws.ToString(in.PrivateDnsName) == "" {
+		return id, nil
+	}
+	out := &machine{
+		ID:             plan.InstanceID(id),
+		PrivateDNSName: aws.ToString(in.PrivateDnsName),
+		LaunchTime:     aws.ToTime(in.LaunchTime),
+		Type:           string(in.InstanceType),
+		Zone:           zoneOf(in),
+		Facts:          facts,
+		Tags:           make(map[string]string, len(in.Tags)),
+		MetadataTags:   in.MetadataOptions != nil && in.MetadataOptions.InstanceMetadataTags == ec2types.InstanceMetadataTagsStateEnabled,
+	}
+	for _, tag := range in.Tags {
+		out.Tags[awsapi.Intern(tag.Key)] = awsapi.Intern(tag.Value)
+	}
+	out.PrimaryInterface, out.LaunchVolumes = launchResources(in)
+	return id, out
+}
+
+// launchResources goes by attachment, since DeleteOnTermination is also set on
+// the VPC CNI's interfaces and unset on some launch volumes. The primary
+// interface dates the launch, because LaunchTime moves with every stop and start.
+func launchResources(in *ec2types.Instance) (primaryInterface string, volumes []string) {
+	var launched time.Time
+	for _, eni := range in.NetworkInterfaces {
+		if a := eni.Attachment; a != nil && aws.ToInt32(a.DeviceIndex) == 0 && aws.ToInt32(a.NetworkCardIndex) == 0 {
+			primaryInterface, launched = aws.ToString(eni.NetworkInterfaceId), aws.ToTime(a.AttachTime)
+		}
+	}
+	for _, device := range in.BlockDeviceMappings {
+		if device.Ebs == nil {
+			continue
+		}
+		root := aws.ToString(device.DeviceName) == aws.ToString(in.RootDeviceName)
+		if attached := device.Ebs.AttachTime; root || attached != nil && attached.Before(launched.Add(launchWindow)) {
+			volumes = append(volumes, aws.ToString(device.Ebs.VolumeId))
+		}
+	}
+	slices.Sort(volumes)
+	return primaryInterface, volumes
+}
+
+func placementOf(in *ec2types.Instance) *ec2types.Placement {
+	return cmp.Or(in.Placement, &ec2types.Placement{})
+}
+
+func zoneOf(in *ec2types.Instance) string {
+	return awsapi.Intern(placementOf(in).AvailabilityZone)
+}
+
+func tagOf(in *ec2types.Instance, key string) string {
+	for _, tag := range in.Tags {
+		if aws.ToString(tag.Key) == key {
+			return aws.ToString(tag.Value)
+		}
+	}
+	return ""
+}
+
+// normalizeArch spells an EC2 architecture as kubernetes.io/arch does.
+func normalizeArch(arch string) string {
+	switch arch = strings.TrimSuffix(arch, "_mac"); arch {
+	case "x86_64":
+		return "amd64"
+	case "i386":
+		return "386"
+	default:
+		return arch
+	}
+}

@@ -1,0 +1,187 @@
+// Package facts lists what the product reads from AWS. Each source has a file
+// with its call, its IAM action, its facts and how long they keep.
+//
+// The controllers, the plugin's offline plan and its IAM policy all go by this
+// list. To add a fact, add a row to its source. To add a source, write its file
+// and name it in All.
+package facts
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// All lists the sources. The instance comes first, because its answer holds the
+// keys that the others are asked for.
+var All = []*Source{Instance, instanceType, zone, group}
+
+// unchanging is how long to keep an answer that AWS has no reason to change.
+const unchanging = 24 * time.Hour
+
+// Source is one kind of thing in AWS that says something about an instance.
+type Source struct {
+	// Name is what messages call one of these things.
+	Name   string
+	Action awsapi.Action
+	// PerCall is the most keys that one call may name.
+	PerCall int
+	// Keeps is how long an answer stays good. If it is zero, the answer is read
+	// again at each resync, and must be fresh for a joining Node.
+	Keeps time.Duration
+	// KeyOf names the thing that the instance belongs to, or returns "" if there
+	// is nothing to ask for.
+	KeyOf func(*plan.Instance) string
+	// NotShown is the error for a key that a successful call left out.
+	NotShown error
+	// Output describes what the AWS CLI prints for Action.
+	Output Output
+
+	// needed, if set, reports whether the policy needs more than the facts.
+	needed func(*policy.Policy) bool
+	reader
+}
+
+// Output is the shape of an AWS CLI command's output.
+type Output struct {
+	Command string
+	// Lists are the fields that lead down to the things, and KeyField is the
+	// field by which one of them is recognized.
+	Lists    []string
+	KeyField string
+}
+
+// Answer is what a source said about one thing. It is never changed.
+type Answer interface {
+	AddTo(*plan.Instance)
+}
+
+// Answers holds answers by their key.
+type Answers map[string]Answer
+
+// Decoder fills in one of the SDK's structs from the AWS CLI's output.
+type Decoder interface {
+	Decode(into any) error
+}
+
+// reader is the part of a Source that depends on the SDK's types.
+type reader interface {
+	// Read asks AWS for between one and PerCall keys.
+	Read(ctx context.Context, client *awsapi.Client, p *policy.Policy, keys []string) (Answers, error)
+	// Parse converts one thing in the AWS CLI's output. The answer is nil if the
+	// thing says nothing to go by.
+	Parse(p *policy.Policy, from Decoder) (key string, answer Answer, err error)
+	specs() []policy.FactSpec
+}
+
+// UsedBy returns the sources that a policy needs, in the order of All.
+func UsedBy(p *policy.Policy) []*Source {
+	return slices.DeleteFunc(slices.Clone(All), func(s *Source) bool {
+		return (s.needed == nil || !s.needed(p)) &&
+			!slices.ContainsFunc(s.specs(), func(spec policy.FactSpec) bool { return p.Uses(spec.Kind) })
+	})
+}
+
+// Specs lists the facts that a policy may refer to.
+func Specs() []policy.FactSpec {
+	var all []policy.FactSpec
+	for _, source := range All {
+		for _, spec := range source.specs() {
+			// Two sources can supply one fact.
+			if !slices.ContainsFunc(all, func(listed policy.FactSpec) bool { return listed.Kind == spec.Kind }) {
+				all = append(all, spec)
+			}
+		}
+	}
+	return all
+}
+
+// Assemble builds an instance from the answers of the sources. lookUp returns nil
+// for an answer that it does not have, and the instance then lacks that part.
+func Assemble(sources []*Source, id plan.InstanceID, lookUp func(source *Source, key string) Answer) (instance *plan.Instance, complete bool) {
+	instance, complete = &plan.Instance{ID: id}, true
+	for _, source := range sources {
+		key := source.KeyOf(instance)
+		if key == "" {
+			continue
+		}
+		if answer := lookUp(source, key); answer != nil {
+			answer.AddTo(instance)
+		} else {
+			complete = false
+		}
+	}
+	return instance, complete
+}
+
+// table is the reader of a source whose things the SDK describes as a T.
+type table[T any] struct {
+	rows []row[T]
+	// describe makes the call, and passes on each thing that AWS shows.
+	describe func(ctx context.Context, client *awsapi.Client, keys []string, each func(*T)) error
+	// convert is given the thing's facts, as far as the policy uses them.
+	convert func(thing *T, facts values) (key string, answer Answer)
+}
+
+// row is one fact. Its value is "" for a thing that lacks the fact.
+type row[T any] struct {
+	spec  policy.FactSpec
+	value func(*T) string
+}
+
+func (t table[T]) Read(ctx context.Context, client *awsapi.Client, p *policy.Policy, keys []string) (Answers, error) {
+	answers := Answers{}
+	return answers, t.describe(ctx, client, keys, t.collect(p, answers))
+}
+
+func (t table[T]) Parse(p *policy.Policy, from Decoder) (string, Answer, error) {
+	var thing T
+	if err := from.Decode(&thing); err != nil {
+		return "", nil, err
+	}
+	key, answer := t.answer(p, &thing)
+	return key, answer, nil
+}
+
+func (t table[T]) collect(p *policy.Policy, answers Answers) func(*T) {
+	return func(thing *T) {
+		if key, answer := t.answer(p, thing); answer != nil {
+			answers[key] = answer
+		}
+	}
+}
+
+func (t table[T]) answer(p *policy.Policy, thing *T) (string, Answer) {
+	facts := values{}
+	for _, row := range t.rows {
+		if !p.Uses(row.spec.Kind) {
+			continue
+		}
+		if value := row.value(thing); value != "" {
+			facts[row.spec.Kind] = awsapi.Intern(&value)
+		}
+	}
+	return t.convert(thing, facts)
+}
+
+func (t table[T]) specs() []policy.FactSpec {
+	var specs []policy.FactSpec
+	for _, row := range t.rows {
+		specs = append(specs, row.spec)
+	}
+	return specs
+}
+
+// values is an answer that holds only facts.
+type values map[policy.FactKind]string
+
+func (v values) AddTo(instance *plan.Instance) {
+	merged := maps.Clone(v)
+	maps.Copy(merged, instance.Facts)
+	instance.Facts = merged
+}

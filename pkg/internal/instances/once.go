@@ -1,0 +1,54 @@
+package instances
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// ReadOnce reads the instances without a Store, as the plugin does. It stops at
+// the first call that fails. An instance of which AWS does not show a part has
+// a Snapshot with only Err.
+func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids []plan.InstanceID) (map[plan.InstanceID]Snapshot, error) {
+	sources := facts.UsedBy(p)
+	answers := map[*facts.Source]facts.Answers{}
+	snapshots := make(map[plan.InstanceID]Snapshot, len(ids))
+	lookUp := func(source *facts.Source, key string) facts.Answer { return answers[source][key] }
+
+	for i, source := range sources {
+		keys := sets.New[string]()
+		for _, id := range ids {
+			instance, _ := facts.Assemble(sources[:i], id, lookUp)
+			keys.Insert(source.KeyOf(instance))
+		}
+		answers[source] = facts.Answers{}
+		for batch := range slices.Chunk(sets.List(keys.Delete("")), source.PerCall) {
+			found, err := source.Read(ctx, client, p, batch)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(answers[source], found)
+		}
+	}
+	for _, id := range ids {
+		var snapshot Snapshot
+		instance, complete := facts.Assemble(sources, id, func(source *facts.Source, key string) facts.Answer {
+			if answers[source][key] == nil {
+				snapshot.Err = &ReadError{Source: source, Key: key, Region: client.Region, Err: source.NotShown}
+			}
+			return answers[source][key]
+		})
+		if complete {
+			snapshot.Current = instance
+		}
+		snapshots[id] = snapshot
+	}
+	return snapshots, nil
+}

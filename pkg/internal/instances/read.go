@@ -1,0 +1,323 @@
+package instances
+
+// A read takes these steps, which this file has in order:
+//
+//  1. Join or Follow asks for an instance.
+//  2. assembleLocked walks the sources, and calls wantLocked for each record that
+//     is missing or too old. That puts its key into a lane.
+//  3. The lane gathers a batch of keys, and calls read.
+//  4. read calls AWS, updates the records, and queues those that need a retry.
+//  5. publish assembles the instances again and tells the listeners. An
+//     instance's answer names its group, so step 2 may now want that.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+const (
+	// A joining Node is planned from reads that began at most headStart before
+	// the Node was first seen.
+	headStart = 5 * time.Second
+	// patience is how long after first seeing a Node anyone blocks for its reads.
+	// It leaves the webhook room to answer within 2 s.
+	patience = 1500 * time.Millisecond
+	// maxQueued bounds what callers of the webhook can pile up.
+	maxQueued = 2000
+
+	minRetryDelay = 500 * time.Millisecond
+	maxRetryDelay = 32 * time.Second
+)
+
+// ever is earlier than any read.
+var ever = time.Unix(0, 0)
+
+// entry is an instance that someone has asked for.
+type entry struct {
+	Snapshot
+	// records are those that the snapshot was assembled from.
+	records []*record
+	// oldest is the one with the earliest read, among those that must be fresh.
+	oldest *record
+	// notBefore is when a joining Node's reads may have begun. It is zero if only
+	// running Nodes have asked.
+	notBefore time.Time
+	// waiting is set until all of those reads are back.
+	waiting bool
+	askedAt time.Time
+}
+
+// Follow returns what is known about a running Node's instance. If nothing is,
+// it asks for a read, and the listeners hear of the answer.
+func (s *Store) Follow(id plan.InstanceID) Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.askLocked(id, time.Time{}).Snapshot
+}
+
+// Join is Follow for a joining Node, which was first seen at the given time. Its
+// reads go ahead of all others, and the instance is unknown until they are back.
+func (s *Store) Join(id plan.InstanceID, seen time.Time) Snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.joinLocked(id, seen)
+}
+
+// JoinByName reads the instance of a joining Node that has no providerID yet,
+// so that the answer is at hand once the stock controller has found the ID.
+func (s *Store) JoinByName(privateDNSName string) {
+	s.names.queue.Add(privateDNSName)
+}
+
+// Await is a Join that blocks until the instance is known or a call has failed.
+//
+// It gives up a fixed time after the Node was seen. So when AWS hangs, Nodes
+// that arrived together and are handled in turn cost one wait between them.
+func (s *Store) Await(ctx context.Context, id plan.InstanceID, seen time.Time) Snapshot {
+	ctx, cancel := context.WithDeadline(ctx, seen.Add(patience))
+	defer cancel()
+	for {
+		s.mu.Lock()
+		if s.entries[id] == nil && s.lanes[facts.Instance][joining].queue.Len() >= maxQueued {
+			s.mu.Unlock()
+			return Snapshot{Err: s.errorOf(thing{facts.Instance, string(id)}, ErrSlow), Since: seen}
+		}
+		snapshot, answered := s.joinLocked(id, seen), s.answered
+		s.mu.Unlock()
+		if snapshot.Current != nil || awsapi.IsCallError(snapshot.Err) {
+			return snapshot
+		}
+		select {
+		case <-answered:
+		case <-ctx.Done():
+			return snapshot
+		}
+	}
+}
+
+func (s *Store) joinLocked(id plan.InstanceID, seen time.Time) Snapshot {
+	notBefore := seen.Add(-headStart)
+	e := s.askLocked(id, notBefore)
+	if e.Current != nil && !e.oldest.began.Before(notBefore) {
+		return e.Snapshot
+	}
+	if e.Err != nil {
+		return Snapshot{Err: e.Err, Since: seen}
+	}
+	return Snapshot{Err: s.errorOf(e.oldest.thing, ErrSlow), Since: seen}
+}
+
+func (s *Store) askLocked(id plan.InstanceID, notBefore time.Time) *entry {
+	e, known := s.entries[id]
+	if !known {
+		e = &entry{}
+		s.entries[id] = e
+	}
+	if e.askedAt = time.Now(); !known || notBefore.After(e.notBefore) {
+		e.notBefore = notBefore
+		s.assembleLocked(id, e)
+	}
+	return e
+}
+
+// assembleLocked brings the entry's snapshot up to date with its records, and
+// asks for the reads that it lacks.
+func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
+	e.records, e.oldest, e.Err = e.records[:0], nil, nil
+	current, known := facts.Assemble(s.sources, id, func(source *facts.Source, key string) facts.Answer {
+		r := s.recordLocked(thing{source, key})
+		e.records = append(e.records, r)
+		switch isJoining := !e.notBefore.IsZero(); {
+		case isJoining && source.Keeps == 0:
+			s.wantLocked(r, joining, e.notBefore)
+		case isJoining:
+			s.wantLocked(r, joining, ever)
+		case !r.isDue(joining):
+			s.wantLocked(r, running, ever)
+		}
+		if source.Keeps == 0 && (e.oldest == nil || r.began.Before(e.oldest.began)) {
+			e.oldest = r
+		}
+		// A failure says more than a wait does.
+		if r.err != nil && (e.Err == nil || errors.Is(e.Err, ErrSlow)) {
+			e.Err, e.Since = s.errorOf(r.thing, r.err), r.failingSince
+		} else if r.current == nil && e.Err == nil {
+			e.Err, e.Since = s.errorOf(r.thing, ErrSlow), r.reached
+		}
+		return r.current
+	})
+	previous, confirmed := facts.Assemble(s.sources, id, func(source *facts.Source, key string) facts.Answer {
+		if r := s.records[thing{source, key}]; r != nil {
+			return r.previous
+		}
+		return nil
+	})
+
+	// Equal reads share one pointer, so that callers can compare them cheaply.
+	reuse := func(instance *plan.Instance, valid bool, candidates ...*plan.Instance) *plan.Instance {
+		if !valid {
+			return nil
+		}
+		if i := slices.IndexFunc(candidates, func(c *plan.Instance) bool { return reflect.DeepEqual(c, instance) }); i >= 0 {
+			return candidates[i]
+		}
+		return instance
+	}
+	e.Current = reuse(current, known, e.Current)
+	e.Previous = reuse(previous, known && confirmed, e.Current, e.Previous)
+	e.ReadAt, e.waiting = e.records[0].began, e.oldest.began.Before(e.notBefore)
+}
+
+func (s *Store) recordLocked(t thing) *record {
+	if s.records[t] == nil {
+		s.records[t] = &record{thing: t, reached: time.Now()}
+	}
+	return s.records[t]
+}
+
+func (s *Store) errorOf(t thing, err error) error {
+	return &ReadError{Source: t.source, Key: t.key, Region: s.AWS.Region, Err: err}
+}
+
+// wantLocked makes sure that the record gets a read that begins at notBefore or
+// later. A record that is waiting for a retry keeps its back-off.
+func (s *Store) wantLocked(r *record, u urgency, notBefore time.Time) {
+	if !notBefore.After(r.wanted[u]) {
+		return
+	}
+	wasDue := r.isDue(u)
+	if r.wanted[u] = notBefore; r.isDue(u) && !wasDue {
+		s.lanes[r.source][u].queue.Add(r.key)
+	}
+}
+
+func (s *Store) isDue(t thing, u urgency) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.records[t] != nil && s.records[t].isDue(u)
+}
+
+// read makes the call for one batch of a lane, and returns the call's error.
+func (s *Store) read(ctx context.Context, source *facts.Source, u urgency, keys []string) error {
+	began := time.Now()
+	answers, err := call(ctx, source, keys, func() (facts.Answers, error) { return source.Read(ctx, s.AWS, s.Policy, keys) })
+
+	s.mu.Lock()
+	updated := sets.New[*record]()
+	for _, key := range keys {
+		if r := s.records[thing{source, key}]; r != nil {
+			r.update(answers[key], err, began)
+			s.retryLocked(r, u)
+			updated.Insert(r)
+		}
+	}
+	s.mu.Unlock()
+
+	if awsapi.FailureOf(err) == awsapi.Throttled {
+		// What tokens there are go to the joining Nodes.
+		s.lanes[source][running].pause()
+	}
+	s.publish(updated)
+	return err
+}
+
+// readByName is not retried. Once a Node has its providerID, Join takes over.
+func (s *Store) readByName(ctx context.Context, names []string) error {
+	began := time.Now()
+	answers, err := call(ctx, facts.Instance, names, func() (facts.Answers, error) { return facts.ReadByName(ctx, s.AWS, s.Policy, names) })
+
+	s.mu.Lock()
+	updated := sets.New[*record]()
+	for id, answer := range answers {
+		r := s.recordLocked(thing{facts.Instance, id})
+		r.update(answer, nil, began)
+		s.askLocked(plan.InstanceID(id), began.Add(-headStart))
+		updated.Insert(r)
+	}
+	s.mu.Unlock()
+	s.publish(updated)
+	return err
+}
+
+// call logs a failure with the SDK's details, which Events leave out.
+func call(ctx context.Context, source *facts.Source, keys []string, read func() (facts.Answers, error)) (answers facts.Answers, err error) {
+	detail := contain.Panic(func() error {
+		answers, err = read()
+		return awsapi.Detail(err)
+	})
+	if detail != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(detail, "Could not read from AWS; Nodes keep their labels", "action", source.Action, "keys", len(keys))
+	}
+	if detail != nil && err == nil {
+		err = errors.New("the read failed unexpectedly; see the controller's log")
+	}
+	return answers, err
+}
+
+// retryLocked queues a record again if the call did not give it what it needs.
+func (s *Store) retryLocked(r *record, u urgency) {
+	queue := s.lanes[r.source][u].queue
+	switch {
+	case !r.isDue(u):
+	case r.err == nil, errors.Is(r.err, context.DeadlineExceeded):
+		// Either a Node arrived during the call, or the lane is about to split the batch.
+		queue.Add(r.key)
+	case u == running && awsapi.FailureOf(r.err) == awsapi.Throttled:
+		// The lane pauses, and then goes on where it was.
+		queue.Add(r.key)
+	case u == running && r.current != nil:
+		// The last good answer will do until the next resync.
+		r.wanted[u] = time.Time{}
+	default:
+		queue.AddAfter(r.key, retryDelay(r.failingSince))
+	}
+}
+
+// retryDelay grows with the time that reads have been failing. Retries fall on
+// whole multiples of a step, so that those of different keys share a call.
+func retryDelay(failingSince time.Time) time.Duration {
+	now, step := time.Now(), minRetryDelay
+	for step < maxRetryDelay && 6*step <= now.Sub(failingSince) {
+		step *= 2
+	}
+	return now.Truncate(step).Add(step).Sub(now)
+}
+
+// publish assembles the instances that use the records, and tells the listeners.
+func (s *Store) publish(updated sets.Set[*record]) {
+	s.mu.Lock()
+	news := map[plan.InstanceID]bool{}
+	for id, e := range s.entries {
+		if !updated.HasAny(e.records...) {
+			continue
+		}
+		before, wasWaiting := e.Snapshot, e.waiting
+		s.assembleLocked(id, e)
+		changed := e.Reads != before.Reads || e.waiting != wasWaiting || fmt.Sprint(e.Err) != fmt.Sprint(before.Err)
+		if changed || updated.Has(e.records[0]) {
+			news[id] = changed
+		}
+	}
+	close(s.answered)
+	s.answered = make(chan struct{})
+	s.mu.Unlock()
+
+	for _, id := range slices.Sorted(maps.Keys(news)) {
+		for _, listener := range s.listeners {
+			listener(id, news[id])
+		}
+	}
+}

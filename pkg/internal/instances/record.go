@@ -1,0 +1,103 @@
+package instances
+
+import (
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+const (
+	// EC2 can show a new instance before its tags, for up to tagsTrailFor by AWS's
+	// advice. The instance's Node waits tagsGrace for them.
+	tagsTrailFor = 5 * time.Minute
+	tagsGrace    = 5 * time.Second
+)
+
+var errNoTagsYet = errors.New("EC2 shows no tags on the new instance yet")
+
+// thing is one instance, group, instance type or zone.
+type thing struct {
+	source *facts.Source
+	key    string
+}
+
+// record is what a source has said about a thing.
+type record struct {
+	thing
+	// current and previous are the last two good answers, and began is when the
+	// call for current began.
+	current, previous facts.Answer
+	began             time.Time
+	// err is set while reads fail, and failingSince is when they started to.
+	err          error
+	failingSince time.Time
+	// taglessSince is when a new instance first showed without tags.
+	taglessSince time.Time
+	// reached is when a call last worked, whether or not it showed the thing.
+	// Until one has, it is when the record was made.
+	reached time.Time
+
+	// wanted has, for each lane, how early a read may have begun and still do.
+	wanted [urgencies]time.Time
+}
+
+// isDue reports whether the lane still owes the record a read. While it does,
+// the key is in the lane's queue, in a call, or waiting for a retry.
+func (r *record) isDue(u urgency) bool {
+	return r.began.Before(r.wanted[u])
+}
+
+// update takes in the result of a call. If the call gave no answer for this
+// record, err is the call's error, or nil if the call worked.
+func (r *record) update(answer facts.Answer, err error, began time.Time) {
+	if began.Before(r.began) {
+		return // A slow call must not undo the answer to a later one.
+	}
+	if answer != nil || err == nil {
+		r.reached, err = began, r.check(answer)
+	}
+	if err != nil {
+		if r.err == nil {
+			r.failingSince = time.Now()
+		}
+		r.err = err
+		// A removal needs two reads that agree. A group that answered only once
+		// must not hold back what two reads of the instance agree on.
+		if r.previous == nil && r.source != facts.Instance {
+			r.previous = r.current
+		}
+		return
+	}
+	if reflect.DeepEqual(answer, r.current) {
+		answer = r.current // One copy will do for both.
+	}
+	r.previous, r.current, r.began, r.err = r.current, answer, began, nil
+	if r.source.Keeps > 0 {
+		r.previous = answer
+	}
+}
+
+// check says why the answer to a call that worked is not one to go by.
+func (r *record) check(answer facts.Answer) error {
+	if answer == nil {
+		return r.source.NotShown
+	}
+	if r.source != facts.Instance || r.current != nil {
+		return nil
+	}
+	var instance plan.Instance
+	answer.AddTo(&instance)
+	if !instance.Tagless() || time.Since(instance.LaunchTime) > tagsTrailFor {
+		return nil
+	}
+	if r.taglessSince.IsZero() {
+		r.taglessSince = time.Now()
+	}
+	if time.Since(r.taglessSince) < tagsGrace {
+		return errNoTagsYet
+	}
+	return nil
+}

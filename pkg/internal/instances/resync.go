@@ -1,0 +1,99 @@
+package instances
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+const (
+	sweepPeriod = 2 * time.Second
+	// keepWithoutNode covers the time between the webhook and the Node's arrival.
+	keepWithoutNode = 2 * headStart
+)
+
+// Resync queues all that is known for another read, once a period, until ctx
+// ends. Only the leader runs it.
+func (s *Store) Resync(ctx context.Context) {
+	if s.Policy.ResyncPeriod == 0 {
+		return
+	}
+	wait.NonSlidingUntil(func() {
+		for source, keys := range s.markForResync() {
+			s.lanes[source][running].addAll(keys)
+		}
+	}, s.Policy.ResyncPeriod, ctx.Done())
+}
+
+// markForResync returns the keys to read, in order. Those that missed the last
+// resync come first, the longest unread at the front. The rest go by zone, so
+// that an impaired zone fails few batches.
+func (s *Store) markForResync() map[*facts.Source][]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	type place struct {
+		*record
+		readAt time.Time
+		zone   string
+	}
+	var order []place
+	now := time.Now()
+	for _, e := range s.entries {
+		for _, r := range e.records {
+			if now.Sub(r.began) < r.source.Keeps || r.wanted[running].Equal(now) {
+				continue
+			}
+			r.wanted[running] = now
+			p := place{record: r, readAt: r.began}
+			if r.began.After(s.lastResync) {
+				p.readAt = s.lastResync
+			}
+			if e.Current != nil {
+				p.zone = e.Current.Zone
+			}
+			order = append(order, p)
+		}
+	}
+	s.lastResync = now
+
+	slices.SortFunc(order, func(a, b place) int { return cmp.Or(a.readAt.Compare(b.readAt), cmp.Compare(a.zone, b.zone)) })
+	keys := map[*facts.Source][]string{}
+	for _, p := range order {
+		keys[p.source] = append(keys[p.source], p.key)
+	}
+	return keys
+}
+
+// sweep forgets the instances that have no Node and the records that no instance
+// uses, and updates the gauges.
+func (s *Store) sweep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	used, now := sets.New[*record](), time.Now()
+	maps.DeleteFunc(s.entries, func(id plan.InstanceID, e *entry) bool {
+		if now.Sub(e.askedAt) > keepWithoutNode && !s.HasNode(string(id)) && (e.Current == nil || !s.HasNode(e.Current.PrivateDNSName)) {
+			return true
+		}
+		used.Insert(e.records...)
+		return false
+	})
+	maps.DeleteFunc(s.records, func(_ thing, r *record) bool { return !used.Has(r) && now.Sub(r.began) >= r.source.Keeps })
+	s.Metrics.CacheEntries.WithLabelValues("instances").Set(float64(len(s.entries)))
+
+	if s.lastResync.IsZero() {
+		return
+	}
+	var age time.Duration
+	for r := range used {
+		age = max(age, now.Sub(r.reached)-r.source.Keeps)
+	}
+	s.Metrics.ResyncAge.Set(age.Seconds())
+}

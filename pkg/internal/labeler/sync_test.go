@@ -1,0 +1,154 @@
+package labeler
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+func TestNodeOpensInOneWriteAndIsThenLeftAlone(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags)
+		b.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		name, _ := r.join(web)
+		if r.count(stateHeld) != 1 || r.timeToOpen(name) != 100*time.Millisecond || r.label(name, team) != "web" {
+			b.Errorf("the Node did not open labelled after its two calls: %v", b.Cluster.Get(name))
+		}
+		b.Sleep(time.Hour)
+		if writes, events := b.Cluster.Attempts(), b.Events(""); writes != 1 || len(events) > 0 || r.count(stateLabelled) != 1 || r.count(stateHeld) != 0 {
+			b.Errorf("after an hour: %d writes, the Events %v, and %v labelled Nodes", writes, events, r.count(stateLabelled))
+		}
+		b.Cluster.Delete(name)
+		if n := r.count(stateLabelled); n != 0 {
+			b.Errorf("%v Nodes are still counted", n)
+		}
+	})
+}
+
+func TestNewNodeWithoutAHoldGoesBeforeRunningOnes(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		for range 1000 {
+			b.Cluster.Create(harness.NodeFor(b.AWS.Launch(fakeaws.Instance{})))
+		}
+		b.AWS.Set(fakeaws.Knobs{Latency: 3 * time.Second})
+		r := standalone(b)
+		b.Sleep(time.Second)
+		name := b.Cluster.Create(harness.NodeFor(b.AWS.Launch(web)))
+		if took := b.TimeUntil(func() bool { return r.label(name, team) != "" }); took > 3100*time.Millisecond {
+			b.Errorf("took %s, want its own call", took)
+		}
+		b.Sleep(time.Minute)
+		if events := b.Events(""); len(events) > 1 {
+			b.Errorf("a slow start raised %d Events on running Nodes", len(events))
+		}
+	})
+}
+
+func TestInstanceTagsAreFollowedWhileTheGroupIsGone(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, allowPCI)
+		b.AWS.Tag("web", fakeaws.Tags{team: "group"})
+		name, id := r.join(web)
+		b.AWS.Forget("web")
+		b.AWS.Untag(id, pci)
+		b.Sleep(2 * time.Minute)
+		if r.label(name, pci) != "" || r.label(name, team) != "group" {
+			b.Errorf("want only the instance's label to go, got %v", b.Cluster.Get(name).Labels)
+		}
+		b.Sleep(time.Hour)
+		b.HasOneEvent(nodes.LabelsPending, `Auto Scaling group "web"`, fakeaws.Region, "does not show the group")
+	})
+}
+
+func TestOneFailedResyncRaisesNoEvent(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		standalone(b).join(web)
+		b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Internal)})
+		b.Sleep(90 * time.Second)
+		b.AWS.Set(fakeaws.Knobs{})
+		b.Sleep(time.Hour)
+		if events := b.Events(""); len(events) > 0 {
+			b.Errorf("got %v", events)
+		}
+	})
+}
+
+func TestRefusedWriteBacksOffForGood(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b)
+		b.Cluster.Admit(func(*v1.Node) error { return errors.New("that label is banned") })
+		name, _ := r.join(web)
+		b.Sleep(5 * time.Minute)
+		writes, calls := b.Cluster.Attempts(), len(b.AWS.Calls())
+		b.Sleep(10 * time.Minute)
+		if writes, calls = b.Cluster.Attempts()-writes, len(b.AWS.Calls())-calls; writes > 20 || calls != 10 {
+			b.Errorf("in ten minutes it tried %d writes and made %d calls, want one write in 30 s and only the resyncs", writes, calls)
+		}
+		b.HasOneEvent(nodes.LabelsPending, "that label is banned")
+		b.Cluster.Admit(nil)
+		if took := r.timeToOpen(name); took > 31*time.Second {
+			b.Errorf("opened %s after the policy went", took)
+		}
+	})
+}
+
+func TestNodeInAnotherRegionIsUnknownAndSaysSo(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b)
+		b.Cluster.Create(harness.NodeFor(fakeaws.Instance{ID: "i-0000000000000dead", PrivateDNSName: "far", Zone: "us-west-2a"}))
+		b.Sleep(time.Hour)
+		b.HasOneEvent(nodes.LabelsPending, "the Node is in us-west-2 but the labeler reads us-east-1")
+		if n := r.count(stateUnknown); n != 1 {
+			b.Errorf("%v Nodes count as unknown", n)
+		}
+	})
+}
+
+func TestStartupTimeoutReleasesANodeOnTime(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, "--node-labeler-startup-timeout=1m")
+		b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized, describeGroups)})
+		name, _ := r.join(web)
+		if took := r.timeToOpen(name); took < time.Minute || took > 62*time.Second || r.label(name, team) != "" {
+			b.Errorf("opened after %s with %v", took, b.Cluster.Get(name).Labels)
+		}
+		b.HasOneEvent(nodes.StartupTimeout, `Auto Scaling group "web"`, "IAM")
+		b.AWS.Set(fakeaws.Knobs{})
+		b.TimeUntil(func() bool { return r.label(name, team) == "web" })
+	})
+}
+
+func TestRepairsBackOffAndRecover(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, "--node-labeler-resync-period=0")
+		name, _ := r.join(web)
+		repairTime := func() time.Duration {
+			b.Cluster.Edit(name, setLabel(team, "rival"))
+			return b.TimeUntil(func() bool { return r.label(name, team) == "web" })
+		}
+		var delays []time.Duration
+		for range 16 {
+			delays = append(delays, repairTime())
+		}
+		for i := range delays {
+			delays[i] = delays[i].Truncate(time.Second)
+		}
+		if got, want := fmt.Sprint(delays[:6], delays[15].Round(time.Minute)), "[0s 0s 0s 1s 2s 4s] 5m0s"; got != want {
+			b.Errorf("got %s, want %s", got, want)
+		}
+		b.HasOneEvent(nodes.LabelConflict, team)
+
+		b.Sleep(11 * time.Minute)
+		if took := repairTime() + repairTime(); took > 0 {
+			b.Errorf("after a long peace, two repairs took %s", took)
+		}
+	})
+}

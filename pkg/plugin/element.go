@@ -1,0 +1,157 @@
+package plugin
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// element is a value in the AWS CLI's output, in either of its formats.
+type element interface {
+	facts.Decoder
+	// children returns a list's items, or an object's fields by their names in
+	// lower case. Any other value is an error.
+	children() (items []element, fields map[string]element, err error)
+}
+
+// eachDocument passes on each top-level value of a JSON or YAML file.
+func eachDocument(r io.Reader, each func(element) error) error {
+	// Windows PowerShell's > writes UTF-16, with a byte order mark.
+	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	switch text := bytes.TrimSpace(data); {
+	case err != nil:
+		return err
+	case len(text) == 0:
+		return errors.New("it is empty")
+	case text[0] == '{' || text[0] == '[':
+		return eachJSONDocument(data, each)
+	default:
+		return eachYAMLDocument(data, each)
+	}
+}
+
+type jsonElement json.RawMessage
+
+func eachJSONDocument(data []byte, each func(element) error) error {
+	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
+		var value json.RawMessage
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return fmt.Errorf("line %d: %w", 1+bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n")), err)
+		}
+		if err != nil {
+			return fmt.Errorf("the JSON is cut short: %w", err)
+		}
+		if err := each(jsonElement(value)); err != nil {
+			return err
+		}
+	}
+}
+
+func (e jsonElement) Decode(into any) error {
+	err := json.Unmarshal(e, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s holds a JSON %s, which the AWS CLI does not write there", wrong.Field, wrong.Value)
+	}
+	return err
+}
+
+func (e jsonElement) children() (items []element, fields map[string]element, err error) {
+	switch e[0] {
+	case '[':
+		var list []json.RawMessage
+		err = json.Unmarshal(e, &list)
+		for _, item := range list {
+			items = append(items, jsonElement(item))
+		}
+	case '{':
+		var object map[string]json.RawMessage
+		err, fields = json.Unmarshal(e, &object), map[string]element{}
+		for name, value := range object {
+			fields[strings.ToLower(name)] = jsonElement(value)
+		}
+	default:
+		err = errNotADump
+	}
+	return items, fields, err
+}
+
+// yamlElement is decoded straight into structs, which keeps a tag's 1.10 or no as
+// it was typed. By way of JSON, those would become 1.1 and false.
+type yamlElement struct{ *yaml.Node }
+
+func eachYAMLDocument(data []byte, each func(element) error) error {
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%w; is it the output of aws ec2 describe-instances with --output json or yaml?", policy.ExplainSyntaxError(data, err))
+		}
+		if doc.Content[0].ShortTag() == "!!null" {
+			continue
+		}
+		if err := lowerFieldNames(&doc); err != nil {
+			return err
+		}
+		if err := each(yamlElement{doc.Content[0]}); err != nil {
+			return err
+		}
+	}
+}
+
+// lowerFieldNames spells the names as the decoder expects them for structs that
+// have no YAML tags, such as the SDK's.
+func lowerFieldNames(node *yaml.Node) error {
+	if node.Kind == yaml.AliasNode {
+		return fmt.Errorf("line %d: YAML aliases are not supported", node.Line)
+	}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			child.Value = strings.ToLower(child.Value)
+		}
+		if err := lowerFieldNames(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e yamlElement) Decode(into any) error {
+	err := e.Node.Decode(into)
+	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return fmt.Errorf("%s; the AWS CLI does not write that there", wrong.Errors[0])
+	}
+	return err
+}
+
+func (e yamlElement) children() (items []element, fields map[string]element, err error) {
+	switch e.Kind {
+	case yaml.SequenceNode:
+		for _, item := range e.Content {
+			items = append(items, yamlElement{item})
+		}
+	case yaml.MappingNode:
+		fields = map[string]element{}
+		for pair := range slices.Chunk(e.Content, 2) {
+			fields[pair[0].Value] = yamlElement{pair[1]}
+		}
+	default:
+		err = errNotADump
+	}
+	return items, fields, err
+}
