@@ -28,6 +28,10 @@ linters:
           files: ["**/pkg/internal/tagger/**"]
           deny:
           - pkg: github.com/aws-node-labeler/aws-node-labeler/pkg/internal/labeler
+        store:
+          files: ["**/pkg/internal/instances/**"]
+          deny:
+          - pkg: github.com/aws/aws-sdk-go-v2
         pure:
           files: ["**/pkg/internal/plan/**", "**/pkg/internal/policy/**"]
           deny:

@@ -31,7 +31,7 @@ const (
 	standaloneBurst       = 200
 	// standaloneGCPercent trades a little CPU for a lower peak of memory. Most
 	// garbage comes at once, from decoding a resync.
-	standaloneGCPercent = 40
+	standaloneGCPercent = 30
 )
 
 // mode is what --controllers and --webhooks turn on.

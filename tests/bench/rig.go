@@ -81,7 +81,7 @@ func measure(ctx context.Context, p programs, a arm, profiles string) (sample, e
 // start runs the manager with the credentials of IRSA.
 func (r *rig) start(ctx context.Context, s setup) error {
 	token, err := r.cluster.WriteToken("dummy")
-	if err != nil {
+	if err := errors.Join(err, dropFromPageCache(s.binary)); err != nil {
 		return err
 	}
 	if r.manager, err = r.cluster.StartManager(ctx, s.binary, fakeaws.WebIdentityEnv(r.aws.URL(), token), s.flags...); err != nil {

@@ -155,7 +155,7 @@ func atRest(n int, fullSize bool, s setup) scenario {
 	const resyncs = 3
 	period := 10 * time.Second
 	if fullSize {
-		period = 40 * time.Second
+		period = 20 * time.Second
 	}
 	s.flags = append(slices.Clone(s.flags), fmt.Sprint("--node-labeler-resync-period=", period))
 	return func(ctx context.Context, r *rig) (sample, error) {

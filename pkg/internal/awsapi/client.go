@@ -107,9 +107,9 @@ type Paginator[Out, Options any] interface {
 }
 
 // Pages passes each page to each, and stops at the first Call that fails.
-func Pages[Out, Options any](ctx context.Context, action Action, pages Paginator[Out, Options], each func(*Out)) error {
+func Pages[Out, Options any](ctx context.Context, action Action, pages Paginator[Out, Options], each func(*Out), options ...func(*Options)) error {
 	for pages.HasMorePages() {
-		page, err := Call(ctx, action, func(ctx context.Context) (*Out, error) { return pages.NextPage(ctx) })
+		page, err := Call(ctx, action, func(ctx context.Context) (*Out, error) { return pages.NextPage(ctx, options...) })
 		if err != nil {
 			return err
 		}

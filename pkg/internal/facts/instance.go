@@ -105,7 +105,7 @@ func describePages(ctx context.Context, client *awsapi.Client, in *ec2.DescribeI
 				each(&reservation.Instances[i])
 			}
 		}
-	})
+	}, withoutAddresses)
 }
 
 // machine is the answer of the source Instance.

@@ -35,7 +35,7 @@ const (
 
 // callsAtOnce is high for joining Nodes, so that a call that hangs holds only its
 // own. It is low for running ones, since decoding a resync sets the peak of memory.
-var callsAtOnce = [urgencies]int{joining: 16, running: 3}
+var callsAtOnce = [urgencies]int{joining: 16, running: 2}
 
 // lane is a work queue that is drained in batches.
 type lane struct {

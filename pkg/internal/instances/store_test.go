@@ -209,9 +209,9 @@ func TestThrottlingBacksOffAndLeavesTheTokensToJoiningNodes(t *testing.T) {
 		r.Sleep(5 * time.Minute)
 		before, joiner := len(r.aws().Calls()), r.launch(1, fakeaws.Instance{})
 		r.Sleep(time.Minute)
-		// That is three batches for each pause of 30 s, with the SDK's three attempts.
+		// That is two batches for each pause of 30 s, with the SDK's three attempts.
 		throttled := r.aws().Calls()[before:]
-		if len(throttled) > 27 || slices.ContainsFunc(throttled, func(call fakeaws.Call) bool { return len(call.IDs) < 200 }) {
+		if len(throttled) > 18 || slices.ContainsFunc(throttled, func(call fakeaws.Call) bool { return len(call.IDs) < 200 }) {
 			r.Errorf("made %d calls in a minute, or split a batch", len(throttled))
 		}
 
