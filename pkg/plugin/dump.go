@@ -1,9 +1,12 @@
 package plugin
 
 import (
+	"cmp"
 	"errors"
 	"io"
-	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -15,8 +18,8 @@ var errNotADump = errors.New("this is not the output of aws ec2 describe-instanc
 type dump struct {
 	policy  *policy.Policy
 	answers map[*facts.Source]facts.Answers
-	// instances has their IDs in the order of the files.
-	instances []string
+	// nodes has the Node that each instance would register, in the order of the files.
+	nodes []*v1.Node
 	// truncated is set if a file's last page points to a further one.
 	truncated bool
 }
@@ -42,7 +45,7 @@ func (d *dump) add(e element) error {
 		return err
 	}
 	if fields != nil {
-		return d.addObject(e, fields)
+		return d.addObject(fields)
 	}
 	for _, item := range items {
 		if err := d.add(item); err != nil {
@@ -52,30 +55,32 @@ func (d *dump) add(e element) error {
 	return nil
 }
 
-func (d *dump) addObject(e element, fields map[string]element) error {
-	field := func(name string) element { return fields[strings.ToLower(name)] }
+func (d *dump) addObject(o object) error {
 	for _, source := range facts.All {
-		if field(source.Output.KeyField) != nil {
-			return d.addThing(source, e)
+		if o.get(source.Output.KeyField) != nil {
+			return d.addThing(source, o)
 		}
 	}
 	for _, source := range facts.All {
-		for _, name := range source.Output.Lists {
-			if field(name) == nil {
+		for i, name := range source.Output.Lists {
+			if o.get(name) == nil {
 				continue
 			}
-			if source == facts.Instance && name == source.Output.Lists[0] {
-				var token string
-				d.truncated = field("NextToken") != nil && field("NextToken").Decode(&token) == nil && token != ""
+			if source == facts.Instance && i == 0 {
+				d.truncated = o.text("NextToken") != ""
 			}
-			return d.add(field(name))
+			return d.add(o.get(name))
 		}
 	}
 	return errNotADump
 }
 
-func (d *dump) addThing(source *facts.Source, e element) error {
-	key, answer, err := source.Parse(d.policy, e)
+func (d *dump) addThing(source *facts.Source, o object) error {
+	// It is common to flatten the state with --query, as State:State.Name.
+	if o.text("State") != "" {
+		o["state"] = o.get("State").under("name")
+	}
+	key, answer, err := source.Parse(d.policy, o.only(append([]string{source.Output.KeyField}, source.Output.Fields...)...))
 	if err != nil {
 		return err
 	}
@@ -83,7 +88,7 @@ func (d *dump) addThing(source *facts.Source, e element) error {
 		if _, seen := d.answers[source][key]; seen {
 			return nil
 		}
-		d.instances = append(d.instances, key)
+		d.nodes = append(d.nodes, &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(o.text("PrivateDnsName"), key)}, Spec: v1.NodeSpec{ProviderID: key}})
 	}
 	d.answers[source][key] = answer
 	return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,9 +21,44 @@ import (
 // element is a value in the AWS CLI's output, in either of its formats.
 type element interface {
 	facts.Decoder
-	// children returns a list's items, or an object's fields by their names in
-	// lower case. Any other value is an error.
-	children() (items []element, fields map[string]element, err error)
+	// children returns a list's items, or an object's fields. Any other value is
+	// an error.
+	children() (items []element, fields object, err error)
+	// under returns an object that has the element as its only field.
+	under(name string) element
+}
+
+// object has the fields that are not null, by their names in lower case.
+type object map[string]element
+
+func (o object) get(name string) element { return o[strings.ToLower(name)] }
+
+// text returns "" for a field that is absent or holds no text.
+func (o object) text(name string) (text string) {
+	if field := o.get(name); field == nil || field.Decode(&text) != nil {
+		return ""
+	}
+	return text
+}
+
+// only returns the object without the other fields.
+func (o object) only(names ...string) object {
+	kept := object{}
+	for _, name := range names {
+		if field := o.get(name); field != nil {
+			kept[strings.ToLower(name)] = field
+		}
+	}
+	return kept
+}
+
+func (o object) Decode(into any) error {
+	for _, name := range slices.Sorted(maps.Keys(o)) {
+		if err := o[name].under(name).Decode(into); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // eachDocument passes on each top-level value of a JSON or YAML file.
@@ -70,7 +106,11 @@ func (e jsonElement) Decode(into any) error {
 	return err
 }
 
-func (e jsonElement) children() (items []element, fields map[string]element, err error) {
+func (e jsonElement) under(name string) element {
+	return jsonElement(fmt.Appendf(nil, "{%q:%s}", name, []byte(e)))
+}
+
+func (e jsonElement) children() (items []element, fields object, err error) {
 	switch e[0] {
 	case '[':
 		var list []json.RawMessage
@@ -79,10 +119,12 @@ func (e jsonElement) children() (items []element, fields map[string]element, err
 			items = append(items, jsonElement(item))
 		}
 	case '{':
-		var object map[string]json.RawMessage
-		err, fields = json.Unmarshal(e, &object), map[string]element{}
-		for name, value := range object {
-			fields[strings.ToLower(name)] = jsonElement(value)
+		var raw map[string]json.RawMessage
+		err, fields = json.Unmarshal(e, &raw), object{}
+		for name, value := range raw {
+			if string(value) != "null" {
+				fields[strings.ToLower(name)] = jsonElement(value)
+			}
 		}
 	default:
 		err = errNotADump
@@ -139,16 +181,22 @@ func (e yamlElement) Decode(into any) error {
 	return err
 }
 
-func (e yamlElement) children() (items []element, fields map[string]element, err error) {
+func (e yamlElement) under(name string) element {
+	return yamlElement{&yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Value: name}, e.Node}}}
+}
+
+func (e yamlElement) children() (items []element, fields object, err error) {
 	switch e.Kind {
 	case yaml.SequenceNode:
 		for _, item := range e.Content {
 			items = append(items, yamlElement{item})
 		}
 	case yaml.MappingNode:
-		fields = map[string]element{}
+		fields = object{}
 		for pair := range slices.Chunk(e.Content, 2) {
-			fields[pair[0].Value] = yamlElement{pair[1]}
+			if pair[1].ShortTag() != "!!null" {
+				fields[pair[0].Value] = yamlElement{pair[1]}
+			}
 		}
 	default:
 		err = errNotADump

@@ -1,14 +1,11 @@
 package plugin
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
@@ -30,8 +27,8 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 
 	var subjects []subject
 	sources, lacking := facts.UsedBy(p), sets.New[string]()
-	for _, id := range d.instances {
-		s := subject{node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: id}, Spec: v1.NodeSpec{ProviderID: id}}}
+	for _, node := range d.nodes {
+		s, id := subject{node: node}, node.Spec.ProviderID
 		if d.answers[facts.Instance][id] == nil {
 			s.unknown = errors.New("the instance is terminated, or not running yet")
 		} else {
@@ -41,7 +38,6 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 				}
 				return d.answers[source][key]
 			})
-			s.node.Name = cmp.Or(s.instance.PrivateDNSName, id)
 		}
 		subjects = append(subjects, s)
 	}

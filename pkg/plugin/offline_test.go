@@ -59,15 +59,17 @@ i-0fedcba9876543210         -                                            -      
 		t.Fatal(err)
 	}
 	for name, input := range map[string]string{
-		"JSON":            asJSON,
-		"YAML":            asYAML,
-		"yaml-stream":     "- " + strings.ReplaceAll(asYAML, "\n", "\n  "),
-		"BOM":             "\ufeff" + asJSON,
-		"PowerShell":      utf16Of(t, asJSON, textunicode.LittleEndian),
-		"PowerShell YAML": utf16Of(t, asYAML, textunicode.LittleEndian),
-		"big-endian":      utf16Of(t, asJSON, textunicode.BigEndian),
-		"--query":         "[" + string(parts.Reservations[0].Instances) + "]",
-		"appended twice":  asJSON + asJSON,
+		"JSON":                  asJSON,
+		"YAML":                  asYAML,
+		"yaml-stream":           "- " + strings.ReplaceAll(asYAML, "\n", "\n  "),
+		"BOM":                   "\ufeff" + asJSON,
+		"PowerShell":            utf16Of(t, asJSON, textunicode.LittleEndian),
+		"PowerShell YAML":       utf16Of(t, asYAML, textunicode.LittleEndian),
+		"big-endian":            utf16Of(t, asJSON, textunicode.BigEndian),
+		"--query":               "[" + string(parts.Reservations[0].Instances) + "]",
+		"a flat state":          strings.Replace(asJSON, `{"Code": 48, "Name": "terminated"}`, `"terminated"`, 1),
+		"other fields reshaped": strings.Replace(asJSON, `"2026-01-02T03:04:05+00:00"`, `1767323045, "SecurityGroups": ["sg-1"]`, 1),
+		"appended twice":        asJSON + asJSON,
 	} {
 		got, _, err := execute(input, "plan", "-f", "-", allowRoles)
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {

@@ -54,22 +54,23 @@ func TestKillingTheLeaderInABurstLeavesNoGapAndNoNodeHeld(t *testing.T) {
 	e := newEnv(t)
 	e.aws.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
 	e.stock(tuned...)
-	flags := slices.Concat(harness.StandaloneFlags(autoscalerTags, allowRoles, "--kube-api-qps=30", "--kube-api-burst=10"), elect)
-	leader := e.start(managerBinary, flags...)
+	flags := slices.Concat(harness.StandaloneFlags(autoscalerTags, allowRoles), elect)
+	// At this rate, the leader would need minutes for the burst.
+	leader := e.start(managerBinary, append(flags, "--kube-api-qps=3", "--kube-api-burst=10")...)
 	standby := e.serve(managerBinary, fakeaws.Env(e.aws.URL()), flags...)
 
-	_, nodes := e.fleet(200, gpuInstance, harness.Uninitialized, harness.Startup)
+	_, nodes := e.fleet(300, gpuInstance, harness.Uninitialized, harness.Startup)
 	registered := make(chan error)
 	go func() { registered <- e.cluster.RegisterAll(t.Context(), nodes, 4) }()
-	e.must(e.history.WaitFor(t.Context(), timeout, nodes[:10], open))
+	e.must(e.history.WaitFor(t.Context(), timeout, nodes[:4], open))
 	leader.Kill()
 	e.must(<-registered)
-	if standby.Leading() || open(e.get(nodes[len(nodes)-1].Name)) == nil {
-		t.Fatal("the burst was over, or the standby led, before the leader was killed")
-	}
 
 	for _, node := range nodes {
 		e.opensWith(node.Name, gpuPlan)
+	}
+	if e.metric(standby, "rest_client_requests_total", `method="PATCH"`) == 0 {
+		t.Error("the burst was over before the leader was killed")
 	}
 }
 

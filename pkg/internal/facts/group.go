@@ -25,9 +25,12 @@ var group = &Source{
 	PerCall:  groupsPerCall,
 	KeyOf:    (*plan.Instance).Group,
 	NotShown: errors.New("AWS does not show the group: it is too new, or was deleted"),
-	Output:   Output{Command: "aws autoscaling describe-auto-scaling-groups", Lists: []string{"AutoScalingGroups"}, KeyField: "AutoScalingGroupName"},
-	needed:   func(p *policy.Policy) bool { return p.GroupTags },
-	reader:   table[asgtypes.AutoScalingGroup]{describe: describeGroups, convert: convertGroup},
+	Output: Output{
+		Command: "aws autoscaling describe-auto-scaling-groups", Lists: []string{"AutoScalingGroups"}, KeyField: "AutoScalingGroupName",
+		Fields: []string{"Tags"},
+	},
+	needed: func(p *policy.Policy) bool { return p.GroupTags },
+	reader: table[asgtypes.AutoScalingGroup]{describe: describeGroups, convert: convertGroup},
 }
 
 func describeGroups(ctx context.Context, client *awsapi.Client, names []string, each func(*asgtypes.AutoScalingGroup)) error {

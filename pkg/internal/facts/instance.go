@@ -33,9 +33,12 @@ var Instance = &Source{
 	PerCall:  awsapi.MaxFilterValues,
 	KeyOf:    func(i *plan.Instance) string { return string(i.ID) },
 	NotShown: errors.New("EC2 does not show the instance: it is too new, terminated, or in another account or region"),
-	Output:   Output{Command: "aws ec2 describe-instances", Lists: []string{"Reservations", "Instances"}, KeyField: "InstanceId"},
-	needed:   func(*policy.Policy) bool { return true },
-	reader:   instanceTable,
+	Output: Output{
+		Command: "aws ec2 describe-instances", Lists: []string{"Reservations", "Instances"}, KeyField: "InstanceId",
+		Fields: []string{"PrivateDnsName", "State", "Tags", "InstanceType", "Architecture", "Placement", "SubnetId", "VpcId", "ImageId", "InstanceLifecycle"},
+	},
+	needed: func(*policy.Policy) bool { return true },
+	reader: instanceTable,
 }
 
 var instanceTable = table[ec2types.Instance]{

@@ -23,7 +23,10 @@ var instanceType = &Source{
 	Keeps:    unchanging,
 	KeyOf:    func(i *plan.Instance) string { return i.Type },
 	NotShown: errors.New("EC2 does not show the instance type"),
-	Output:   Output{Command: "aws ec2 describe-instance-types", Lists: []string{"InstanceTypes"}, KeyField: "InstanceType"},
+	Output: Output{
+		Command: "aws ec2 describe-instance-types", Lists: []string{"InstanceTypes"}, KeyField: "InstanceType",
+		Fields: []string{"InstanceStorageSupported"},
+	},
 	reader: table[ec2types.InstanceTypeInfo]{
 		describe: describeTypes,
 		convert: func(t *ec2types.InstanceTypeInfo, facts values) (string, Answer) {

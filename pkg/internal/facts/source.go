@@ -54,6 +54,9 @@ type Output struct {
 	// field by which one of them is recognized.
 	Lists    []string
 	KeyField string
+	// Fields are the other fields of a thing that its answer is made from. The rest
+	// may have any shape, since a --query can reshape them.
+	Fields []string
 }
 
 // Answer is what a source said about one thing. It is never changed.

@@ -31,7 +31,7 @@ var zone = &Source{
 		return i.Zone
 	},
 	NotShown: errors.New("EC2 does not show the zone"),
-	Output:   Output{Command: "aws ec2 describe-availability-zones", Lists: []string{"AvailabilityZones"}, KeyField: "ZoneName"},
+	Output:   Output{Command: "aws ec2 describe-availability-zones", Lists: []string{"AvailabilityZones"}, KeyField: "ZoneName", Fields: []string{"ZoneId"}},
 	reader: table[ec2types.AvailabilityZone]{
 		describe: describeZones,
 		convert: func(z *ec2types.AvailabilityZone, facts values) (string, Answer) {

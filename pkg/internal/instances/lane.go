@@ -1,8 +1,8 @@
 package instances
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -12,8 +12,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 )
 
-// urgency says whom a read is for. Each source has a lane for each, so that a
-// joining Node never queues behind running ones.
+// urgency says whom a read is for. Each has lanes of its own, so that a joining
+// Node never queues behind running ones.
 type urgency int
 
 const (
@@ -21,6 +21,21 @@ const (
 	running
 	urgencies
 )
+
+// level says how a key's last reads went. Each has a lane of its own too, so that
+// keys that fail or hang neither share a call with the others nor use their slots.
+type level int
+
+const (
+	fresh level = iota
+	failed
+	timedOut
+	timedOutAgain
+	levels
+)
+
+// splitBy is how many calls a full batch is split into, at each level.
+var splitBy = [levels]int{fresh: 1, failed: 1, timedOut: 4, timedOutAgain: 16}
 
 const (
 	// A lone key is sent at once. In a burst, the keys of each batchGap share a
@@ -33,28 +48,26 @@ const (
 	maxPause = 30 * time.Second
 )
 
-// callsAtOnce is high for joining Nodes, so that a call that hangs holds only its
-// own. It is low for running ones, since decoding a resync sets the peak of memory.
+// callsAtOnce is high for joining Nodes, so that slow calls overlap. It is low for
+// running ones, since decoding a resync sets the peak of memory.
 var callsAtOnce = [urgencies]int{joining: 16, running: 2}
 
 // lane is a work queue that is drained in batches.
 type lane struct {
-	queue   workqueue.TypedDelayingInterface[string]
-	urgency urgency
-	maxSize int
-	// isDue reports whether a queued key still needs its read.
-	isDue func(key string) bool
-	read  func(ctx context.Context, keys []string) error
+	queue workqueue.TypedDelayingInterface[string]
+	pace  *pace
+	size  int
+	// isDue reports whether a queued key still needs its read. Keys share a batch
+	// only if they have the same party.
+	isDue func(key string) (party string, due bool)
+	read  func(ctx context.Context, keys []string)
 
-	mu sync.Mutex
-	// size is below maxSize after a timeout.
-	size int
-	// throttledSince is zero once a call has worked again.
-	throttledSince, pausedUntil time.Time
+	// taking keeps a batch from being taken while addAll is under way.
+	taking sync.Mutex
 }
 
-func newLane(u urgency, maxSize int, isDue func(string) bool, read func(context.Context, []string) error) *lane {
-	return &lane{queue: workqueue.NewTypedDelayingQueue[string](), urgency: u, maxSize: maxSize, size: maxSize, isDue: isDue, read: read}
+func newLane(p *pace, size int, isDue func(string) (string, bool), read func(context.Context, []string)) *lane {
+	return &lane{queue: workqueue.NewTypedDelayingQueue[string](), pace: p, size: max(1, size), isDue: isDue, read: read}
 }
 
 // run sends batches until ctx ends.
@@ -62,96 +75,109 @@ func (l *lane) run(ctx context.Context) {
 	context.AfterFunc(ctx, l.queue.ShutDown)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	slots := make(chan struct{}, callsAtOnce[l.urgency])
-	limiter := rate.NewLimiter(rate.Every(batchInterval), batchBurst)
+	slots := make(chan struct{}, callsAtOnce[l.pace.urgency])
 
 	for lastSent := ever; ctx.Err() == nil; {
 		first, _ := l.queue.Get()
-		if !l.isDue(first) {
+		party, due := l.isDue(first)
+		if !due {
 			l.queue.Done(first)
 			continue
 		}
 		slots <- struct{}{}
 		select {
-		case <-time.After(l.delay(lastSent, limiter)):
+		case <-time.After(l.delay(lastSent)):
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		keys := l.take(first)
+		keys := l.take(first, party)
 		lastSent = time.Now()
 		wg.Go(func() {
-			defer func() { <-slots }()
-			l.send(ctx, keys)
+			l.read(ctx, keys)
+			for _, key := range keys {
+				l.queue.Done(key)
+			}
+			<-slots
 		})
 	}
 }
 
 // delay returns how long the next batch must wait.
-func (l *lane) delay(lastSent time.Time, limiter *rate.Limiter) time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delay, full := time.Until(l.pausedUntil), 1+l.queue.Len() >= l.size
+func (l *lane) delay(lastSent time.Time) time.Duration {
+	l.taking.Lock()
+	defer l.taking.Unlock()
+	delay, full := l.pace.pauseLeft(), 1+l.queue.Len() >= l.size
 	if !full {
 		delay = max(delay, time.Until(lastSent.Add(batchGap)))
 	}
-	// Anyone who reaches the webhook can fill the joining lane.
-	if !full || l.urgency == joining {
-		delay = max(delay, limiter.Reserve().Delay())
+	// Anyone who reaches the webhook can fill a joining lane.
+	if !full || l.pace.urgency == joining {
+		delay = max(delay, l.pace.limiter.Reserve().Delay())
 	}
 	return delay
 }
 
 // take returns a batch. Only run takes from the queue, so Get does not block.
-func (l *lane) take(first string) []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *lane) take(first, party string) []string {
+	l.taking.Lock()
+	defer l.taking.Unlock()
 	keys := []string{first}
 	for len(keys) < l.size && l.queue.Len() > 0 {
-		if key, _ := l.queue.Get(); l.isDue(key) {
-			keys = append(keys, key)
-		} else {
+		key, _ := l.queue.Get()
+		switch other, due := l.isDue(key); {
+		case !due:
 			l.queue.Done(key)
+		case other == party:
+			keys = append(keys, key)
+		default:
+			l.queue.Add(key)
+			l.queue.Done(key)
+			return keys
 		}
 	}
 	return keys
 }
 
-func (l *lane) send(ctx context.Context, keys []string) {
-	began := time.Now()
-	err := l.read(ctx, keys)
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		l.size = max(1, len(keys)/2)
-	case err == nil:
-		// Grow to what would fit well into the timeout at this call's speed.
-		fits := 1 + int(time.Duration(len(keys))*(awsapi.CallTimeout*3/4)/max(time.Since(began), time.Millisecond))
-		l.size, l.throttledSince = min(l.maxSize, max(l.size, fits)), time.Time{}
-	}
-	for _, key := range keys {
-		l.queue.Done(key)
-	}
-}
-
 // addAll queues the keys at one stroke, so that they go out in full batches.
 func (l *lane) addAll(keys []string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	l.taking.Lock()
+	defer l.taking.Unlock()
 	for _, key := range keys {
 		l.queue.Add(key)
 	}
 }
 
-// pause holds the lane back for half of the time that AWS has been throttling.
-func (l *lane) pause() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.throttledSince.IsZero() {
-		l.throttledSince = time.Now()
+// pace is what the lanes of one source and urgency share.
+type pace struct {
+	urgency urgency
+	limiter *rate.Limiter
+
+	mu sync.Mutex
+	// throttledSince is zero once a call has worked again.
+	throttledSince, pausedUntil time.Time
+}
+
+func newPace(u urgency) *pace {
+	return &pace{urgency: u, limiter: rate.NewLimiter(rate.Every(batchInterval), batchBurst)}
+}
+
+// observe takes the error of a call. If AWS throttled it, the lanes pause for
+// half of the time that this has been going on.
+func (p *pace) observe(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		p.throttledSince = time.Time{}
+	} else if awsapi.FailureOf(err) == awsapi.Throttled {
+		p.throttledSince = cmp.Or(p.throttledSince, time.Now())
+		p.pausedUntil = time.Now().Add(min(max(time.Since(p.throttledSince)/2, minPause), maxPause))
 	}
-	l.pausedUntil = time.Now().Add(min(max(time.Since(l.throttledSince)/2, minPause), maxPause))
+}
+
+func (p *pace) pauseLeft() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Until(p.pausedUntil)
 }

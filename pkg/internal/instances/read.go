@@ -91,7 +91,7 @@ func (s *Store) Await(ctx context.Context, id plan.InstanceID, seen time.Time) S
 	defer cancel()
 	for {
 		s.mu.Lock()
-		if s.entries[id] == nil && s.lanes[facts.Instance][joining].queue.Len() >= maxQueued {
+		if s.entries[id] == nil && s.lanes[route{facts.Instance, joining, fresh}].queue.Len() >= maxQueued {
 			s.mu.Unlock()
 			return Snapshot{Err: s.errorOf(thing{facts.Instance, string(id)}, ErrSlow), Since: seen}
 		}
@@ -115,7 +115,7 @@ func (s *Store) joinLocked(id plan.InstanceID, seen time.Time) Snapshot {
 		return e.Snapshot
 	}
 	if e.Err != nil {
-		return Snapshot{Err: e.Err, Since: seen}
+		return Snapshot{Err: e.Err, Since: latest(seen, e.Since)}
 	}
 	return Snapshot{Err: s.errorOf(e.oldest.thing, ErrSlow), Since: seen}
 }
@@ -151,11 +151,11 @@ func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
 		if source.Keeps == 0 && (e.oldest == nil || r.began.Before(e.oldest.began)) {
 			e.oldest = r
 		}
-		// A failure says more than a wait does.
-		if r.err != nil && (e.Err == nil || errors.Is(e.Err, ErrSlow)) {
+		// A failure says more than a wait does, unless it came before the Node did.
+		if r.err != nil && !r.tried.Before(e.notBefore) && (e.Err == nil || errors.Is(e.Err, ErrSlow)) {
 			e.Err, e.Since = s.errorOf(r.thing, r.err), r.failingSince
 		} else if r.current == nil && e.Err == nil {
-			e.Err, e.Since = s.errorOf(r.thing, ErrSlow), r.reached
+			e.Err, e.Since = s.errorOf(r.thing, ErrSlow), latest(r.reached, e.notBefore.Add(headStart))
 		}
 		return r.current
 	})
@@ -192,52 +192,62 @@ func (s *Store) errorOf(t thing, err error) error {
 	return &ReadError{Source: t.source, Key: t.key, Region: s.AWS.Region, Err: err}
 }
 
+func latest(a, b time.Time) time.Time {
+	return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare)
+}
+
 // wantLocked makes sure that the record gets a read that begins at notBefore or
-// later. A record that is waiting for a retry keeps its back-off.
+// later. If a call since then has failed, the record keeps its back-off.
 func (s *Store) wantLocked(r *record, u urgency, notBefore time.Time) {
 	if !notBefore.After(r.wanted[u]) {
 		return
 	}
 	wasDue := r.isDue(u)
-	if r.wanted[u] = notBefore; r.isDue(u) && !wasDue {
-		s.lanes[r.source][u].queue.Add(r.key)
+	if r.wanted[u] = notBefore; r.isDue(u) && (!wasDue || r.err != nil && r.tried.Before(notBefore)) {
+		s.lanes[r.route(u)].queue.Add(r.key)
 	}
 }
 
-func (s *Store) isDue(t thing, u urgency) bool {
+func (s *Store) isDue(via route, key string) (party string, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.records[t] != nil && s.records[t].isDue(u)
+	r := s.records[thing{via.source, key}]
+	if r == nil || !r.isDue(via.urgency) || r.route(via.urgency) != via {
+		return "", false
+	}
+	// An impaired zone hangs every call that names one of its instances.
+	if e := s.entries[plan.InstanceID(key)]; via.level == timedOutAgain && e != nil && e.Current != nil {
+		party = e.Current.Zone
+	}
+	return party, true
 }
 
-// read makes the call for one batch of a lane, and returns the call's error.
-func (s *Store) read(ctx context.Context, source *facts.Source, u urgency, keys []string) error {
-	began := time.Now()
+// read makes the call for one batch of a lane.
+func (s *Store) read(ctx context.Context, via route, keys []string) {
+	source, began := via.source, time.Now()
 	answers, err := call(ctx, source, keys, func() (facts.Answers, error) { return source.Read(ctx, s.AWS, s.Policy, keys) })
+	if err != nil || via.urgency == running {
+		// Under throttling only the running Nodes pause, which leaves the tokens to joining ones.
+		s.lanes[route{source, running, fresh}].pace.observe(err)
+	}
 
 	s.mu.Lock()
 	updated := sets.New[*record]()
 	for _, key := range keys {
 		if r := s.records[thing{source, key}]; r != nil {
 			r.update(answers[key], err, began)
-			s.retryLocked(r, u)
+			s.retryLocked(r, via.urgency)
 			updated.Insert(r)
 		}
 	}
 	s.mu.Unlock()
-
-	if awsapi.FailureOf(err) == awsapi.Throttled {
-		// What tokens there are go to the joining Nodes.
-		s.lanes[source][running].pause()
-	}
 	s.publish(updated)
-	return err
 }
 
 // readByName is not retried. Once a Node has its providerID, Join takes over.
-func (s *Store) readByName(ctx context.Context, names []string) error {
+func (s *Store) readByName(ctx context.Context, names []string) {
 	began := time.Now()
-	answers, err := call(ctx, facts.Instance, names, func() (facts.Answers, error) { return facts.ReadByName(ctx, s.AWS, s.Policy, names) })
+	answers, _ := call(ctx, facts.Instance, names, func() (facts.Answers, error) { return facts.ReadByName(ctx, s.AWS, s.Policy, names) })
 
 	s.mu.Lock()
 	updated := sets.New[*record]()
@@ -249,7 +259,6 @@ func (s *Store) readByName(ctx context.Context, names []string) error {
 	}
 	s.mu.Unlock()
 	s.publish(updated)
-	return err
 }
 
 // call logs a failure with the SDK's details, which Events leave out.
@@ -267,16 +276,26 @@ func call(ctx context.Context, source *facts.Source, keys []string, read func() 
 	return answers, err
 }
 
-// retryLocked queues a record again if the call did not give it what it needs.
+// retryLocked moves a record to the level that its read has earned, and queues it
+// again if the call did not give it what it needs.
 func (s *Store) retryLocked(r *record, u urgency) {
-	queue := s.lanes[r.source][u].queue
+	split := errors.Is(r.err, context.DeadlineExceeded) && r.level[u] < timedOutAgain
+	throttled := awsapi.FailureOf(r.err) == awsapi.Throttled
+	switch {
+	case r.err == nil:
+		r.level[u] = fresh
+	case split:
+		r.level[u] = max(r.level[u]+1, timedOut)
+	case !throttled:
+		r.level[u] = max(r.level[u], failed)
+	}
+
+	queue := s.lanes[r.route(u)].queue
 	switch {
 	case !r.isDue(u):
-	case r.err == nil, errors.Is(r.err, context.DeadlineExceeded):
-		// Either a Node arrived during the call, or the lane is about to split the batch.
-		queue.Add(r.key)
-	case u == running && awsapi.FailureOf(r.err) == awsapi.Throttled:
-		// The lane pauses, and then goes on where it was.
+	case r.err == nil, split, throttled && u == running:
+		// A Node arrived during the call, or the batch is to be split, or the lane
+		// pauses and then goes on where it was.
 		queue.Add(r.key)
 	case u == running && r.current != nil:
 		// The last good answer will do until the next resync.

@@ -31,6 +31,8 @@ type record struct {
 	// call for current began.
 	current, previous facts.Answer
 	began             time.Time
+	// tried is when the latest call began, whatever came of it.
+	tried time.Time
 	// err is set while reads fail, and failingSince is when they started to.
 	err          error
 	failingSince time.Time
@@ -40,12 +42,17 @@ type record struct {
 	// Until one has, it is when the record was made.
 	reached time.Time
 
-	// wanted has, for each lane, how early a read may have begun and still do.
+	// wanted has, for each urgency, how early a read may have begun and still do.
 	wanted [urgencies]time.Time
+	level  [urgencies]level
 }
 
-// isDue reports whether the lane still owes the record a read. While it does,
-// the key is in the lane's queue, in a call, or waiting for a retry.
+func (r *record) route(u urgency) route {
+	return route{source: r.source, urgency: u, level: r.level[u]}
+}
+
+// isDue reports whether the record still needs a read of this urgency. While it
+// does, its key is in the queue of its route, in a call, or waiting for a retry.
 func (r *record) isDue(u urgency) bool {
 	return r.began.Before(r.wanted[u])
 }
@@ -56,19 +63,21 @@ func (r *record) update(answer facts.Answer, err error, began time.Time) {
 	if began.Before(r.began) {
 		return // A slow call must not undo the answer to a later one.
 	}
+	if began.After(r.tried) {
+		r.tried = began
+	}
 	if answer != nil || err == nil {
 		r.reached, err = began, r.check(answer)
 	}
 	if err != nil {
 		if r.err == nil {
 			r.failingSince = time.Now()
-		}
-		r.err = err
-		// A removal needs two reads that agree. A group that answered only once
-		// must not hold back what two reads of the instance agree on.
-		if r.previous == nil && r.source != facts.Instance {
+		} else if r.previous == nil && r.source != facts.Instance {
+			// A removal needs two reads that agree. But a group that answered once and
+			// keeps failing must not hold back the instance's own removals for good.
 			r.previous = r.current
 		}
+		r.err = err
 		return
 	}
 	if reflect.DeepEqual(answer, r.current) {

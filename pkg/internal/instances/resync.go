@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
@@ -27,8 +26,8 @@ func (s *Store) Resync(ctx context.Context) {
 		return
 	}
 	wait.NonSlidingUntil(func() {
-		for source, keys := range s.markForResync() {
-			s.lanes[source][running].addAll(keys)
+		for via, keys := range s.markForResync() {
+			s.lanes[via].addAll(keys)
 		}
 	}, s.Policy.ResyncPeriod, ctx.Done())
 }
@@ -36,7 +35,7 @@ func (s *Store) Resync(ctx context.Context) {
 // markForResync returns the keys to read, in order. Those that missed the last
 // resync come first, the longest unread at the front. The rest go by zone, so
 // that an impaired zone fails few batches.
-func (s *Store) markForResync() map[*facts.Source][]string {
+func (s *Store) markForResync() map[route][]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	type place struct {
@@ -65,9 +64,9 @@ func (s *Store) markForResync() map[*facts.Source][]string {
 	s.lastResync = now
 
 	slices.SortFunc(order, func(a, b place) int { return cmp.Or(a.readAt.Compare(b.readAt), cmp.Compare(a.zone, b.zone)) })
-	keys := map[*facts.Source][]string{}
+	keys := map[route][]string{}
 	for _, p := range order {
-		keys[p.source] = append(keys[p.source], p.key)
+		keys[p.route(running)] = append(keys[p.route(running)], p.key)
 	}
 	return keys
 }

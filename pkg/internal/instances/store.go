@@ -40,7 +40,7 @@ type Config struct {
 type Store struct {
 	Config
 	sources   []*facts.Source
-	lanes     map[*facts.Source][urgencies]*lane
+	lanes     map[route]*lane
 	names     *lane
 	listeners []Listener
 
@@ -51,6 +51,13 @@ type Store struct {
 	answered chan struct{}
 	// lastResync is zero unless this replica resyncs.
 	lastResync time.Time
+}
+
+// route names a lane.
+type route struct {
+	source  *facts.Source
+	urgency urgency
+	level   level
 }
 
 // Listener is told of each read of an instance, good or bad. changed is false
@@ -87,21 +94,23 @@ func NewStore(config Config) *Store {
 	s := &Store{
 		Config:   config,
 		sources:  facts.UsedBy(config.Policy),
-		lanes:    map[*facts.Source][urgencies]*lane{},
+		lanes:    map[route]*lane{},
 		entries:  map[plan.InstanceID]*entry{},
 		records:  map[thing]*record{},
 		answered: make(chan struct{}),
 	}
 	for _, source := range s.sources {
-		var lanes [urgencies]*lane
 		for u := range urgencies {
-			lanes[u] = newLane(u, source.PerCall,
-				func(key string) bool { return s.isDue(thing{source, key}, u) },
-				func(ctx context.Context, keys []string) error { return s.read(ctx, source, u, keys) })
+			p := newPace(u)
+			for l := range levels {
+				via := route{source, u, l}
+				s.lanes[via] = newLane(p, source.PerCall/splitBy[l],
+					func(key string) (string, bool) { return s.isDue(via, key) },
+					func(ctx context.Context, keys []string) { s.read(ctx, via, keys) })
+			}
 		}
-		s.lanes[source] = lanes
 	}
-	s.names = newLane(joining, facts.Instance.PerCall, func(string) bool { return true }, s.readByName)
+	s.names = newLane(newPace(joining), facts.Instance.PerCall, func(string) (string, bool) { return "", true }, s.readByName)
 	return s
 }
 
@@ -114,10 +123,8 @@ func (s *Store) OnRead(listener Listener) {
 func (s *Store) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for _, lanes := range s.lanes {
-		for _, lane := range lanes {
-			wg.Go(func() { lane.run(ctx) })
-		}
+	for _, lane := range s.lanes {
+		wg.Go(func() { lane.run(ctx) })
 	}
 	wg.Go(func() { s.names.run(ctx) })
 	wait.Until(s.sweep, sweepPeriod, ctx.Done())

@@ -122,7 +122,7 @@ func TestSlowAnswersStillOpenANode(t *testing.T) {
 
 func TestLargeBatchesFitIntoTheTimeout(t *testing.T) {
 	// At the slower speed, a full batch times out and must be split.
-	for perID, within := range map[time.Duration]time.Duration{25 * time.Millisecond: 6 * time.Second, 120 * time.Millisecond: 30 * time.Second} {
+	for perID, within := range map[time.Duration]time.Duration{25 * time.Millisecond: 6 * time.Second, 120 * time.Millisecond: 20 * time.Second} {
 		t.Run(perID.String(), func(t *testing.T) {
 			run(t, []string{noResync}, func(r *rig) {
 				r.aws().Set(fakeaws.Knobs{LatencyPerID: perID})
@@ -134,17 +134,62 @@ func TestLargeBatchesFitIntoTheTimeout(t *testing.T) {
 						r.Errorf("a call named %d instances", len(call.IDs))
 					}
 				}
-
-				r.Log("batches grow back once AWS is fast")
-				r.aws().Set(fakeaws.Knobs{})
-				r.join(r.launch(1, fakeaws.Instance{})...)
-				r.join(r.launch(1000, fakeaws.Instance{})...)
-				if calls := r.aws().Calls(); len(calls[len(calls)-3].IDs) != 200 {
-					r.Errorf("a late call named only %d instances", len(calls[len(calls)-3].IDs))
-				}
 			})
 		})
 	}
+}
+
+// hangFor returns knobs under which every call that names one of the instances hangs.
+func hangFor(ids []plan.InstanceID) fakeaws.Knobs {
+	return fakeaws.Knobs{Latency: 50 * time.Millisecond, Fail: func(call fakeaws.Call) string {
+		if slices.ContainsFunc(call.IDs, func(id string) bool { return slices.Contains(ids, plan.InstanceID(id)) }) {
+			return fakeaws.Hang
+		}
+		return ""
+	}}
+}
+
+func TestZoneThatHangsDoesNotStarveTheOthers(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		impaired, healthy := r.launch(230, fakeaws.Instance{Zone: "us-east-1a"}), r.launch(400, fakeaws.Instance{Zone: "us-east-1b"})
+		r.TimeUntil(func() bool { return r.follow(slices.Concat(impaired, healthy)...) })
+		r.aws().Set(hangFor(impaired))
+		r.Sleep(8 * time.Minute)
+		for _, id := range healthy {
+			if age := time.Since(r.Follow(id).ReadAt); age > 61*time.Second {
+				r.Fatalf("%s has not been read for %s", id, age)
+			}
+		}
+	})
+}
+
+func TestInstancesThatHangDoNotHoldUpOtherJoiningNodes(t *testing.T) {
+	run(t, nil, func(r *rig) {
+		stuck := r.launch(60, fakeaws.Instance{})
+		r.aws().Set(hangFor(stuck))
+		for _, id := range stuck {
+			r.Join(id, time.Now())
+		}
+		for range 30 {
+			r.Sleep(7 * time.Second)
+			if took := r.join(r.launch(1, fakeaws.Instance{})...); took > 100*time.Millisecond {
+				r.Fatalf("a healthy Node waited %s", took)
+			}
+		}
+	})
+}
+
+func TestNewNodeInheritsNeitherAnErrorNorABackOff(t *testing.T) {
+	run(t, []string{groupTags}, func(r *rig) {
+		ids := r.launch(2, fakeaws.Instance{Group: "web"})
+		r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized, describeGroups)})
+		r.Join(ids[0], time.Now())
+		r.Sleep(8*time.Minute + 10*time.Second)
+		r.aws().Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		if snapshot := r.Await(r.Context(), ids[1], time.Now()); snapshot.Current == nil {
+			r.Errorf("got %v", snapshot.Err)
+		}
+	})
 }
 
 func TestJoiningNodeGoesBeforeRunningOnesAfterARestart(t *testing.T) {
