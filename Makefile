@@ -9,6 +9,7 @@ IMAGE ?= localhost/aws-node-labeler:$(VERSION)
 BUILDER ?= docker
 ARCH ?= $(shell go env GOARCH)
 SEED ?= 1
+JOINS ?= 100000
 STEPS ?= 1500
 FUZZTIME ?= 30s
 RUNS ?= 3
@@ -37,7 +38,8 @@ test-moto: ## Run the labeler and the tagger against moto, an AWS emulator that 
 	@hack/tool.sh moto >/dev/null
 	$(GO_TEST) -tags moto -run TestAgainstMoto ./tests/e2e
 
-soak: ## Run the fault test for long. Takes SEED and STEPS.
+soak: ## Run the model test and the fault test for long. Takes SEED, JOINS and STEPS.
+	$(GO_TEST) -v -run TestPromisesHoldInTheModel ./pkg/internal/plan -model.seed=$(SEED) -model.joins=$(JOINS)
 	$(GO_TEST) -v -run TestPromisesHoldUnderFaults ./tests/e2e -faults.seed=$(SEED) -faults.steps=$(STEPS)
 
 fuzz: ## Fuzz each parser for FUZZTIME.

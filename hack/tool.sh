@@ -2,16 +2,17 @@
 # Prints the directory that holds a tool, and installs the tool there first if
 # it must. What it is doing goes to standard error.
 #
-#   kubernetes     etcd, kube-apiserver, kube-scheduler and kubectl: from
-#                  KUBEBUILDER_ASSETS if set; else conda-forge's KUBE_VERSION if
-#                  micromamba is there; else, or with KUBE_VERSION=source, built
-#                  from hack/tools.
+#   kubernetes     etcd, kube-apiserver, kube-controller-manager, kube-scheduler
+#                  and kubectl: from KUBEBUILDER_ASSETS if set; else conda-forge's
+#                  KUBE_VERSION if micromamba is there; else, or with
+#                  KUBE_VERSION=source, built from hack/tools.
 #   helm, golangci-lint
 #                  from conda-forge, else built with Go.
 #   moto           from conda-forge, else from a Python virtual environment.
 set -euo pipefail
 
 readonly kube_version=${KUBE_VERSION:-1.34}
+readonly kube_programs=(kube-apiserver kube-controller-manager kube-scheduler kubectl)
 readonly helm_version=4.2.0 golangci_lint_version=2.12.2 moto_version=5.1.22
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -56,7 +57,7 @@ from_source() {
   local version name
   version=$(source_version)
   say "building Kubernetes $version and etcd into $prefix; this takes about ten minutes on two cores"
-  for name in kube-apiserver kube-scheduler kubectl; do
+  for name in "${kube_programs[@]}"; do
     say "building $name"
     go build -C "$root/hack/tools" -o "$prefix/bin/$name" \
       -ldflags "-X k8s.io/component-base/version.gitVersion=$version" "k8s.io/kubernetes/cmd/$name"
@@ -68,9 +69,9 @@ from_source() {
 kubernetes() {
   if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
     local name
-    for name in etcd kube-apiserver kube-scheduler kubectl; do
+    for name in etcd "${kube_programs[@]}"; do
       if [[ ! -x $KUBEBUILDER_ASSETS/$name ]]; then
-        say "KUBEBUILDER_ASSETS=$KUBEBUILDER_ASSETS has no $name; add it, or unset the variable"
+        say "KUBEBUILDER_ASSETS=$KUBEBUILDER_ASSETS has no $name; add it, or unset the variable to have all of them installed"
         exit 1
       fi
     done
@@ -84,7 +85,7 @@ kubernetes() {
     exit 1
   else
     say "using Kubernetes $(source_version), built from source"
-    cached "kubernetes-source-$(source_version)" from_source
+    cached "kubernetes-source-$(source_version)-${#kube_programs[@]}-programs" from_source
   fi
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"k8s.io/client-go/kubernetes"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app"
@@ -61,9 +60,8 @@ func (m *manager) constructor(name string, built func() runner) app.ControllerIn
 				return nil, false, err
 			}
 			m.leading.Do(func() {
-				m.broadcaster.StartStructuredLogging(2)
-				m.broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: events.CoreV1().Events("")})
 				m.term.begin(ctx)
+				m.term.run(ctx, func(ctx context.Context) { m.sender.Run(ctx, events.CoreV1()) })
 				m.term.run(ctx, m.store.Resync)
 			})
 			m.term.run(klog.NewContext(ctx, klog.FromContext(ctx).WithName(name)), func(ctx context.Context) { built().Run(ctx, client) })

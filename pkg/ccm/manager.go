@@ -8,8 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/tools/record"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/options"
@@ -42,10 +40,10 @@ type manager struct {
 	aws    awsapi.Config
 
 	// Set by initialize.
-	store       *instances.Store
-	broadcaster record.EventBroadcaster
-	labeler     *labeler.Controller
-	tagger      *tagger.Controller
+	store   *instances.Store
+	sender  *nodes.Sender
+	labeler *labeler.Controller
+	tagger  *tagger.Controller
 
 	// leading guards the start of what the two controllers share.
 	leading sync.Once
@@ -90,8 +88,8 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 		return err
 	}
 	m.store = instances.NewStore(instances.Config{Policy: m.policy, AWS: client, Metrics: measures, HasNode: cache.Has})
-	m.broadcaster = record.NewBroadcaster(record.WithContext(ctx))
-	events := nodes.NewEvents(m.broadcaster.NewRecorder(scheme.Scheme, v1.EventSource{Component: nodes.FieldManager}), measures)
+	m.sender = nodes.NewSender()
+	events := nodes.NewEvents(m.sender, measures)
 
 	if m.mode.labeler {
 		m.labeler, err = labeler.New(labeler.Config{

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -22,14 +23,20 @@ type dump struct {
 	nodes []*v1.Node
 	// truncated is set if a file's last page points to a further one.
 	truncated bool
+	// seen has the sources whose output was among the files, even if it was empty.
+	seen sets.Set[*facts.Source]
 }
 
 func newDump(p *policy.Policy) *dump {
-	d := &dump{policy: p, answers: map[*facts.Source]facts.Answers{}}
+	d := &dump{policy: p, answers: map[*facts.Source]facts.Answers{}, seen: sets.New[*facts.Source]()}
 	for _, source := range facts.All {
 		d.answers[source] = facts.Answers{}
 	}
 	return d
+}
+
+func (d *dump) lacksInstances() bool {
+	return d.seen.Len() > 0 && !d.seen.Has(facts.Instance)
 }
 
 // read adds one file, which may hold several pages.
@@ -58,6 +65,7 @@ func (d *dump) add(e element) error {
 func (d *dump) addObject(o object) error {
 	for _, source := range facts.All {
 		if o.get(source.Output.KeyField) != nil {
+			d.seen.Insert(source)
 			return d.addThing(source, o)
 		}
 	}
@@ -66,6 +74,7 @@ func (d *dump) addObject(o object) error {
 			if o.get(name) == nil {
 				continue
 			}
+			d.seen.Insert(source)
 			if source == facts.Instance && i == 0 {
 				d.truncated = o.text("NextToken") != ""
 			}

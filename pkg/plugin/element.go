@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -63,8 +61,7 @@ func (o object) Decode(into any) error {
 
 // eachDocument passes on each top-level value of a JSON or YAML file.
 func eachDocument(r io.Reader, each func(element) error) error {
-	// Windows PowerShell's > writes UTF-16, with a byte order mark.
-	data, err := io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	data, err := readText(r)
 	switch text := bytes.TrimSpace(data); {
 	case err != nil:
 		return err
@@ -80,6 +77,9 @@ func eachDocument(r io.Reader, each func(element) error) error {
 type jsonElement json.RawMessage
 
 func eachJSONDocument(data []byte, each func(element) error) error {
+	if err := checkJSONDepth(data); err != nil {
+		return err
+	}
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
 		var value json.RawMessage
 		err := decoder.Decode(&value)
@@ -98,6 +98,12 @@ func eachJSONDocument(data []byte, each func(element) error) error {
 	}
 }
 
+// UnmarshalJSON keeps the input without a copy, so nesting costs no memory.
+func (e *jsonElement) UnmarshalJSON(data []byte) error {
+	*e = data
+	return nil
+}
+
 func (e jsonElement) Decode(into any) error {
 	err := json.Unmarshal(e, into)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -113,17 +119,17 @@ func (e jsonElement) under(name string) element {
 func (e jsonElement) children() (items []element, fields object, err error) {
 	switch e[0] {
 	case '[':
-		var list []json.RawMessage
+		var list []jsonElement
 		err = json.Unmarshal(e, &list)
 		for _, item := range list {
-			items = append(items, jsonElement(item))
+			items = append(items, item)
 		}
 	case '{':
-		var raw map[string]json.RawMessage
+		var raw map[string]jsonElement
 		err, fields = json.Unmarshal(e, &raw), object{}
 		for name, value := range raw {
 			if string(value) != "null" {
-				fields[strings.ToLower(name)] = jsonElement(value)
+				fields[strings.ToLower(name)] = value
 			}
 		}
 	default:
@@ -147,9 +153,10 @@ func eachYAMLDocument(data []byte, each func(element) error) error {
 		if doc.Content[0].ShortTag() == "!!null" {
 			continue
 		}
-		if err := lowerFieldNames(&doc); err != nil {
+		if err := checkYAML(doc.Content[0], 0); err != nil {
 			return err
 		}
+		lowerFieldNames(&doc)
 		if err := each(yamlElement{doc.Content[0]}); err != nil {
 			return err
 		}
@@ -158,19 +165,13 @@ func eachYAMLDocument(data []byte, each func(element) error) error {
 
 // lowerFieldNames spells the names as the decoder expects them for structs that
 // have no YAML tags, such as the SDK's.
-func lowerFieldNames(node *yaml.Node) error {
-	if node.Kind == yaml.AliasNode {
-		return fmt.Errorf("line %d: YAML aliases are not supported", node.Line)
-	}
+func lowerFieldNames(node *yaml.Node) {
 	for i, child := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 0 {
 			child.Value = strings.ToLower(child.Value)
 		}
-		if err := lowerFieldNames(child); err != nil {
-			return err
-		}
+		lowerFieldNames(child)
 	}
-	return nil
 }
 
 func (e yamlElement) Decode(into any) error {

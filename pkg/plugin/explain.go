@@ -26,7 +26,7 @@ func newExplainCommand(o *options) *cobra.Command {
 				return err
 			}
 			s := subjects[0]
-			doc := explanation{nodeReport: reportOn(p, s, false), read: s.instance != nil}
+			doc := explanation{nodeReport: reportOn(p, s), read: s.instance != nil}
 			if doc.read {
 				doc.Entries = append(doc.Entries, entriesOf(plan.Unselected(p, s.instance), nil)...)
 			}

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -22,7 +23,7 @@ func newIAMPolicyCommand(o *options) *cobra.Command {
 		Long: `Print the least IAM policy for this configuration.
 
 It covers the labeler and the tagger. In-process, the stock controllers need
-their own policy as well. For China or GovCloud, give --region.`,
+their own policy as well. The region decides the partition in the ARNs.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			p, config, err := o.load()
@@ -35,8 +36,11 @@ their own policy as well. For China or GovCloud, give --region.`,
 			if !anyAttached && (p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface)) {
 				note(cmd, "warning: volumes and interfaces must carry the cluster's tag too; have the launch template add it, or set --"+flagAnyAttached)
 			}
-			partition := partitionOf(cmp.Or(config.Cloud.Global.Zone, config.Cloud.Global.Region))
-			return cmp.Or(o.output, formatJSON).print(cmd.OutOrStdout(), newIAMPolicy(p, partition, anyAttached))
+			region, err := config.Region(cmd.Context())
+			if err != nil && !errors.Is(err, awsapi.ErrNoRegion) {
+				return err
+			}
+			return cmp.Or(o.output, formatJSON).print(cmd.OutOrStdout(), newIAMPolicy(p, awsapi.PartitionOf(region), anyAttached))
 		},
 	}
 	cmd.Flags().BoolVar(&anyAttached, flagAnyAttached, false,
@@ -93,7 +97,9 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 	}
 	if len(scoped) > 0 {
 		allowWrites("TagByClusterTag", scoped)["Null"]["aws:ResourceTag/"+policy.ClusterTagPrefix+p.ClusterID] = []string{"false"}
-		allowWrites("TagByLegacyClusterTag", scoped)["StringEquals"] = map[string][]string{"aws:ResourceTag/" + policy.LegacyClusterTag: {p.ClusterID}}
+		for _, tag := range policy.ClusterNameTags {
+			allowWrites(sidFor(tag), scoped)["StringEquals"] = map[string][]string{"aws:ResourceTag/" + tag: {p.ClusterID}}
+		}
 	}
 	if len(unscoped) > 0 {
 		allowWrites("TagAttached", unscoped)
@@ -112,13 +118,14 @@ func readActions(p *policy.Policy) []awsapi.Action {
 	return actions
 }
 
-func partitionOf(region string) string {
-	switch {
-	case strings.HasPrefix(region, "cn-"):
-		return "aws-cn"
-	case strings.HasPrefix(region, "us-gov-"):
-		return "aws-us-gov"
-	default:
-		return "aws"
+// sidFor names the statement for one of the tags that name a cluster.
+func sidFor(tag string) string {
+	if tag == policy.LegacyClusterTag {
+		return "TagByLegacyClusterTag"
 	}
+	sid := "TagBy"
+	for word := range strings.FieldsFuncSeq(tag, func(r rune) bool { return r == ':' || r == '-' }) {
+		sid += strings.ToUpper(word[:1]) + word[1:]
+	}
+	return sid
 }

@@ -36,6 +36,7 @@ type subject struct {
 	// instance is nil for a Node that is no instance, and if unknown is set.
 	instance *plan.Instance
 	unknown  error
+	phase    plan.Phase
 	// resourceTags has the tags of what the tagger writes to, by ID.
 	resourceTags map[string]map[string]string
 }
@@ -127,7 +128,27 @@ func (o *options) readLive(ctx context.Context, p *policy.Policy, config awsapi.
 			subjects[i].instance, subjects[i].unknown = snapshots[id].Current, snapshots[id].Err
 		}
 	}
+	if err := findPhases(ctx, kube, p, subjects); err != nil {
+		return nil, err
+	}
 	return subjects, readResourceTags(ctx, client, p, subjects)
+}
+
+func findPhases(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) (err error) {
+	for i, s := range subjects {
+		if s.instance == nil {
+			continue
+		}
+		subjects[i].phase, err = plan.PhaseOf(p, s.node, s.instance, plan.History{
+			SeenOpen:  !plan.HasStartupTaint(p, s.node) && !plan.IsUninitialized(s.node),
+			FirstSeen: time.Now(),
+			Pods:      func() ([]v1.Pod, error) { return nodes.PodsOn(ctx, kube.CoreV1(), s.node.Name) },
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readResourceTags(ctx context.Context, client *awsapi.Client, p *policy.Policy, subjects []subject) error {

@@ -21,6 +21,9 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 			return nil, err
 		}
 	}
+	if d.lacksInstances() {
+		return nil, fmt.Errorf("the input has no instances; add the output of %q with another -f", facts.Instance.Output.Command)
+	}
 	if d.truncated {
 		note(cmd, "warning: the input ends with a NextToken, so it lacks some instances")
 	}
@@ -28,7 +31,7 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 	var subjects []subject
 	sources, lacking := facts.UsedBy(p), sets.New[string]()
 	for _, node := range d.nodes {
-		s, id := subject{node: node}, node.Spec.ProviderID
+		s, id := subject{node: node, phase: plan.Held}, node.Spec.ProviderID
 		if d.answers[facts.Instance][id] == nil {
 			s.unknown = errors.New("the instance is terminated, or not running yet")
 		} else {

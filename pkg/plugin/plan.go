@@ -36,7 +36,7 @@ func newPlanCommand(o *options) *cobra.Command {
 
 			doc := planDocument{Nodes: []nodeReport{}}
 			for _, s := range subjects {
-				doc.Nodes = append(doc.Nodes, reportOn(p, s, len(files) > 0))
+				doc.Nodes = append(doc.Nodes, reportOn(p, s))
 			}
 			if len(doc.rows()) == 0 {
 				note(cmd, fmt.Sprintf("Nothing to plan: no tag or rule is selected on any of %d Nodes.", len(subjects)))
@@ -45,7 +45,7 @@ func newPlanCommand(o *options) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil,
-		"Plan offline from the JSON or YAML output of aws ec2 describe-instances; - is standard input. Repeat it to add that of describe-instance-types, describe-availability-zones or autoscaling describe-auto-scaling-groups.")
+		"Plan offline from the JSON or YAML output of aws ec2 describe-instances; - is standard input. Repeat it to add that of describe-instance-types, describe-availability-zones or autoscaling describe-auto-scaling-groups. A file may have up to 1 GiB and 32 levels.")
 	addSelectorFlag(cmd, &selector)
 	return cmd
 }

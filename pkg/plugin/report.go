@@ -55,8 +55,8 @@ func (e entry) yields() string {
 	return cmp.Or(text, "-")
 }
 
-// reportOn plans for a subject. joining treats it as a Node that has yet to open.
-func reportOn(p *policy.Policy, s subject, joining bool) nodeReport {
+// reportOn plans for a subject.
+func reportOn(p *policy.Policy, s subject) nodeReport {
 	r := nodeReport{Node: s.node.Name, Entries: []entry{}}
 	r.Instance, _ = plan.ParseProviderID(s.node.Spec.ProviderID)
 	var result plan.Result
@@ -65,12 +65,8 @@ func reportOn(p *policy.Policy, s subject, joining bool) nodeReport {
 		r.Unknown = s.unknown.Error()
 		return r
 	case s.instance != nil:
-		phase := plan.Running
-		if joining || plan.HasStartupTaint(p, s.node) || plan.IsUninitialized(s.node) {
-			phase = plan.Held
-		}
 		// One read stands for two, to show the removals that a second would confirm.
-		result = plan.ForNode(p, s.node, phase, plan.Reads{Current: s.instance, Previous: s.instance})
+		result = plan.ForNode(p, s.node, s.phase, plan.Reads{Current: s.instance, Previous: s.instance})
 	case s.node.Spec.ProviderID == "" && plan.IsUninitialized(s.node):
 		r.Unknown = "it has no providerID yet"
 		return r
@@ -99,9 +95,6 @@ func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
 		e := entry{Tag: o.Source, TagValue: o.TagValue, Kind: o.Kind, Target: o.Target(), Result: string(o.Verdict), Detail: o.Detail}
 		if o.FromRule {
 			e.Tag, e.Rule = "", o.Source
-		}
-		if o.Quiet {
-			e.Detail = "the Node has it from elsewhere, so nothing is lost"
 		}
 		if o.Verdict == plan.Applied {
 			e.Result = resultUnchanged

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -84,10 +83,7 @@ func (e *env) runPod(template v1.PodTemplateSpec) *harness.Manager {
 		}
 	}
 
-	token, err := core.ServiceAccounts(metav1.NamespaceSystem).CreateToken(ctx, template.Spec.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	e.must(err)
-	kubeconfig, err := e.cluster.WriteKubeconfig(token.Status.Token)
-	e.must(err)
+	kubeconfig := e.kubeconfigOf(template.Spec.ServiceAccountName)
 	// These are the defaults in a pod.
 	inPod := []string{"--leader-elect", "--kubeconfig=" + kubeconfig, "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig}
 	m := e.start(managerBinary, append(inPod, args...)...)

@@ -14,6 +14,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
@@ -64,6 +65,17 @@ func newEnv(t *testing.T) *env {
 func newPrivateEnv(t *testing.T, apiServerFlags ...string) *env {
 	t.Parallel()
 	cluster := startCluster(t, apiServerFlags...)
+	t.Cleanup(cluster.Stop)
+	return envOn(t, cluster)
+}
+
+// newFullEnv has kube-controller-manager too, so a NoExecute taint really evicts.
+func newFullEnv(t *testing.T, apiServerFlags ...string) *env {
+	t.Parallel()
+	cluster, err := harness.StartFullCluster(t.Context(), kubeBin, apiServerFlags...)
+	if err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(cluster.Stop)
 	return envOn(t, cluster)
 }
@@ -162,7 +174,7 @@ func (e *env) get(name string) *v1.Node {
 }
 
 func (e *env) tryEdit(as corev1client.NodeInterface, name string, change func(*v1.Node)) error {
-	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	return retry.RetryOnConflict(wait.Backoff{Steps: 1000, Duration: 20 * time.Millisecond}, func() error {
 		node, err := as.Get(e.Context(), name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -241,43 +253,6 @@ func (e *env) waitMetric(m *harness.Manager, want float64, name string, labels .
 	e.until(func() error {
 		if got := e.metric(m, name, labels...); got != want {
 			return fmt.Errorf("%s%v = %v, want %v", name, labels, got, want)
-		}
-		return nil
-	})
-}
-
-func (e *env) schedule() {
-	scheduler, err := e.cluster.StartScheduler()
-	e.must(err)
-	e.Cleanup(scheduler.Kill)
-}
-
-func (e *env) createPod(pod *v1.Pod) {
-	e.Helper()
-	_, err := e.cluster.Client.CoreV1().Pods(pod.Namespace).Create(e.Context(), pod, metav1.CreateOptions{})
-	e.must(err)
-}
-
-// placement waits until the scheduler has tried the pod, and returns its Node,
-// or "" if it found none.
-func (e *env) placement(podName string) (nodeName string) {
-	e.Helper()
-	e.until(func() error {
-		pod, err := e.cluster.Client.CoreV1().Pods(metav1.NamespaceDefault).Get(e.Context(), podName, metav1.GetOptions{})
-		if err == nil && len(pod.Status.Conditions) == 0 {
-			return fmt.Errorf("the scheduler has not tried pod %s", podName)
-		}
-		nodeName = pod.Spec.NodeName
-		return err
-	})
-	return nodeName
-}
-
-func (e *env) waitPlaced(podName, nodeName string) {
-	e.Helper()
-	e.until(func() error {
-		if got := e.placement(podName); got != nodeName {
-			return fmt.Errorf("pod %s is on %q, want %q", podName, got, nodeName)
 		}
 		return nil
 	})

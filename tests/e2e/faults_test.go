@@ -8,14 +8,12 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -23,14 +21,14 @@ import (
 
 var (
 	faultSeed  = flag.Uint64("faults.seed", 1, "seed of the fault test's steps")
-	faultSteps = flag.Int("faults.steps", 200, "length of the fault test")
+	faultSteps = flag.Int("faults.steps", 240, "length of the fault test")
 )
 
 const (
 	maxLiveNodes = 60
-	// crashEvery is the number of steps between crashes. A new leader needs most
-	// of that time to take over.
-	crashEvery = 80
+	// crashEvery is the number of steps between crashes and restarts. A new leader
+	// needs most of that time to take over.
+	crashEvery = 50
 	stepPause  = 150 * time.Millisecond
 )
 
@@ -47,26 +45,38 @@ type chaos struct {
 	// ever has every Node by its UID, deleted ones too.
 	ever  map[string]*machine
 	freed []string
+
+	// variant has the flags that differ from the usual ones, for a while.
+	variant   []string
+	pods      int
+	stopFlood func()
+	// apiRestarts has the times at which the API server was killed.
+	apiRestarts []time.Time
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
 	for _, mode := range []string{"in-process", "standalone"} {
 		t.Run(mode, func(t *testing.T) {
 			// Without its cache, a restarted API server can resume the history's watch.
-			c := newChaos(newPrivateEnv(t, "--watch-cache=false"), mode)
+			c := newChaos(newFullEnv(t, "--watch-cache=false"), mode)
 			idle := c.ownGoroutines(c.replicas[0])
 			c.run()
 
 			c.aws.Set(fakeaws.Knobs{})
+			c.waitForRevocations()
+			c.calmKubelets()
 			c.converge()
 			histories, err := c.history.All()
 			c.must(err)
 			versions := 0
 			for _, history := range histories {
 				versions += len(history)
-				c.must(checkPromises(c.ever[string(history[0].UID)], history))
+				m := c.ever[string(history[0].UID)]
+				c.must(checkPromises(m, history))
+				c.must(checkRevocations(m, history, c.undisturbedReads(m)))
 			}
-			t.Logf("seed %d, %d steps: checked %d versions of %d Nodes", *faultSeed, *faultSteps, versions, len(histories))
+			c.checkNoEviction()
+			t.Logf("seed %d, %d steps: checked %d versions of %d Nodes, and %d pods", *faultSeed, *faultSteps, versions, len(histories), c.pods)
 
 			c.must(c.admin.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 			for _, replica := range c.replicas {
@@ -84,10 +94,10 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 }
 
 func newChaos(e *env, mode string) *chaos {
-	c := &chaos{env: e, rand: rand.New(rand.NewPCG(*faultSeed, 0)), live: map[string]*machine{}, ever: map[string]*machine{}}
+	c := &chaos{env: e, rand: rand.New(rand.NewPCG(*faultSeed, 0)), live: map[string]*machine{}, ever: map[string]*machine{}, stopFlood: func() {}}
 	e.aws.Tag("workers", tags{caLabel + "group": "workers", caLabel + "rev": "0", caTaint + "dedicated": ":NoSchedule"})
 	shared := append([]string{
-		fastResync, autoscalerTags, clusterID, "--node-labeler-allowed-prefixes=" + role + "," + pciLabel,
+		fastResync, autoscalerTags, clusterID, allowRoles, allowPCI,
 		"--controllers=instance-tagger", "--feature-gates=InstanceTagger=true", "--instance-tagger-labels=job=Job",
 	}, slices.Concat(elect, tuned)...)
 
@@ -111,21 +121,26 @@ func newChaos(e *env, mode string) *chaos {
 func (c *chaos) supervise() {
 	for i, replica := range c.replicas {
 		if replica == nil || replica.Exited() {
-			c.replicas[i] = c.serve(managerBinary, c.awsEnv[i], c.flags[i]...)
+			c.replicas[i] = c.serve(managerBinary, c.awsEnv[i], slices.Concat(c.flags[i], c.variant)...)
 		}
 	}
 }
 
 func (c *chaos) run() {
-	steps := []func(string, *machine){c.editTags, c.editTags, c.editGroup, c.rivalTaint, c.administer, c.meddle, c.relabel, c.delete}
+	steps := []func(string, *machine){
+		c.editTags, c.editTags, c.revoke, c.revoke, c.editGroup, c.rivalTaint, c.administer, c.relabel, c.delete,
+		c.runPod, c.runPod, c.holdAgain, c.registerAgain, c.meddle, c.pad, c.floodStatus,
+	}
 	for step := 1; step <= *faultSteps; step++ {
 		c.supervise()
-		switch roll := c.rand.IntN(10); {
+		switch roll := c.rand.IntN(12); {
 		case step%crashEvery == 0:
 			c.crash(step / crashEvery)
+		case step%crashEvery == crashEvery/2 && c.variant != nil:
+			c.restartWith(nil)
 		case roll == 0:
 			c.breakAWS()
-		case len(c.live) == 0 || roll < 4 && len(c.live) < maxLiveNodes:
+		case len(c.live) == 0 || roll < 3 && len(c.live) < maxLiveNodes:
 			c.joinOne()
 		default:
 			names := slices.Sorted(maps.Keys(c.live))
@@ -134,116 +149,96 @@ func (c *chaos) run() {
 		}
 		time.Sleep(stepPause)
 	}
+	if c.variant != nil {
+		c.restartWith(nil)
+	}
 }
 
 func (c *chaos) crash(n int) {
-	if n%2 == 0 {
+	switch n % 4 {
+	case 1:
+		for _, replica := range c.replicas {
+			if replica.Leading() {
+				replica.Kill()
+			}
+		}
+	case 2:
+		// A Node that is still held would rightly open without labels.
+		c.aws.Set(fakeaws.Knobs{})
+		for name := range c.live {
+			c.until(func() error { c.supervise(); return c.hasOpened(name) })
+		}
+		c.restartWith([]string{misspeltCluster})
+	case 3:
+		c.restartWith([]string{"--node-labeler-denied-prefixes=" + pciLabel})
+	default:
+		c.apiRestarts = append(c.apiRestarts, time.Now())
 		c.must(c.cluster.RestartAPIServer(c.Context()))
-		return
 	}
+}
+
+const misspeltCluster = "--node-labeler-cluster-id=dmeo"
+
+func (c *chaos) restartWith(variant []string) {
 	for _, replica := range c.replicas {
-		if replica.Leading() {
-			replica.Kill()
+		replica.Kill()
+	}
+	// This spares the wait for the lease to expire.
+	lease := map[bool]string{true: "aws-node-labeler", false: "cloud-controller-manager"}[slices.Contains(c.holds, harness.Startup)]
+	c.kubectl("", "delete", "lease", lease, "--namespace=kube-system", "--ignore-not-found")
+	c.variant = variant
+	c.supervise()
+}
+
+func (c *chaos) hasOpened(name string) error {
+	if !slices.ContainsFunc(c.history.Of(name), func(v harness.Version) bool { return !harness.Held(v.Node) }) {
+		return fmt.Errorf("%s has not opened", name)
+	}
+	return nil
+}
+
+// waitForRevocations waits while the kubelets still resist.
+func (c *chaos) waitForRevocations() {
+	for name, m := range c.live {
+		if c.aws.TagsOf(m.instance.ID)[pciLabel] == "" {
+			c.until(func() error { c.supervise(); return noLabel(pciLabel)(c.get(name)) })
 		}
 	}
 }
 
-func (c *chaos) breakAWS() {
-	codes := []string{"", "", "", fakeaws.Throttled, fakeaws.Internal, fakeaws.Hang, fakeaws.Expired, fakeaws.Lost}
-	code, every, laterPagesOnly := codes[c.rand.IntN(len(codes))], 1+c.rand.Int32N(3), c.rand.IntN(3) == 0
-	knobs := fakeaws.Knobs{
-		Latency: 20 * time.Millisecond, LatencyPerMiB: time.Second, WriteLag: time.Duration(c.rand.IntN(3)) * 700 * time.Millisecond,
-		VagueErrors: c.rand.IntN(2) == 0,
-	}
-	if laterPagesOnly {
-		knobs.PageSize = 8
-	}
-	var calls atomic.Int32
-	knobs.Fail = func(call fakeaws.Call) string {
-		if call.Ours && (call.Continued || !laterPagesOnly) && calls.Add(1)%every == 0 {
-			return code
+func (c *chaos) calmKubelets() {
+	c.stopFlood()
+	for name, m := range c.live {
+		if m.padded {
+			c.editAsKubelet(name, func(node *v1.Node) { delete(node.Annotations, padding) })
 		}
-		return ""
-	}
-	c.aws.Set(knobs)
-}
-
-func (c *chaos) joinOne() {
-	id := fmt.Sprintf("i-%017x", 1+len(c.ever))
-	launch := fakeaws.Instance{ID: id, Group: "workers", Tags: tags{ns + "id": id, role + "worker": "", role + "control-plane": "", ns + "bad": "a b"}}
-	if n := len(c.freed); n > 0 && c.rand.IntN(2) == 0 {
-		launch.PrivateDNSName, c.freed = c.freed[n-1], c.freed[:n-1]
-	}
-	launch.Age, launch.FullSize = time.Second, c.rand.IntN(4) == 0
-	if c.rand.IntN(6) == 0 {
-		launch.VisibleAt = time.Now().Add(time.Second)
-	}
-	m := &machine{instance: c.aws.Launch(launch), impostor: c.rand.IntN(8) == 0, rivals: sets.New[string]()}
-	c.aws.Untag(id, fakeaws.FillerTag(49), fakeaws.FillerTag(48), fakeaws.FillerTag(47)) // This makes room for the tags that come later.
-	node := harness.NodeFor(m.instance, c.holds...)
-	if m.impostor {
-		node.Name = "impostor-" + m.instance.ID
-	}
-	node.Labels[ns+"unbacked"] = "x"
-	c.live[node.Name], c.ever[string(c.register(node).UID)] = m, m
-}
-
-func (c *chaos) delete(name string, m *machine) {
-	c.must(c.admin.Delete(c.Context(), name, metav1.DeleteOptions{}))
-	c.aws.Forget(m.instance.ID)
-	delete(c.live, name)
-	c.freed = append(c.freed, m.instance.PrivateDNSName)
-}
-
-func (c *chaos) editTags(_ string, m *machine) {
-	choices := [][2]string{{pciLabel, "true"}, {caTaint + "flap", ":NoSchedule"}, {caTaint + "evict", ":NoExecute"}}
-	tag := choices[c.rand.IntN(len(choices))]
-	if c.aws.TagsOf(m.instance.ID)[tag[0]] == "" {
-		c.aws.Tag(m.instance.ID, tags{tag[0]: tag[1]})
-	} else {
-		c.aws.Untag(m.instance.ID, tag[0])
 	}
 }
 
-func (c *chaos) editGroup(string, *machine) {
-	c.aws.Tag("workers", tags{caLabel + "rev": fmt.Sprint(c.rand.IntN(100))})
-}
-
-func (c *chaos) rivalTaint(name string, m *machine) {
-	if key := fmt.Sprint("rival-", c.rand.IntN(3)); m.rivals.Has(key) {
-		m.rivals.Delete(key)
-		c.edit(name, dropTaint(key))
-	} else {
-		m.rivals.Insert(key)
-		c.edit(name, addTaint(noSchedule(key, "")))
-	}
-}
-
-func (c *chaos) administer(name string, _ *machine) {
-	c.edit(name, func(node *v1.Node) { node.Labels[adminLabel], node.Labels[adminRoleLabel] = "", "" })
-}
-
-func (c *chaos) meddle(name string, m *machine) {
-	m.meddled = true
-	lies := []func(*v1.Node){
-		setLabel(ns+"id", "forged"),
-		setLabel(ns+"unbacked", "x"),
-		func(node *v1.Node) { delete(node.Annotations, record) },
-		func(node *v1.Node) { node.Annotations[record] = `{"version":9}` },
-		func(node *v1.Node) {
-			node.Annotations[record] = fmt.Sprintf(`{"version":1,"labels":[%q,%q],"taints":{"rival-0:NoSchedule":"","rival-1:NoSchedule":""}}`, adminLabel, adminRoleLabel)
-		},
-	}
-	c.editAsKubelet(name, lies[c.rand.IntN(len(lies))])
-}
-
-func (c *chaos) relabel(name string, _ *machine) {
-	job := c.rand.IntN(3)
-	c.edit(name, func(node *v1.Node) {
-		if node.Labels["job"] = fmt.Sprint("job-", job); job == 0 {
-			delete(node.Labels, "job")
+// undisturbedReads returns the times of the reads of an instance after which the
+// labeler could act. No call failed around them, and the API server had been up
+// for longer than a client backs off.
+func (c *chaos) undisturbedReads(m *machine) (times []time.Time) {
+	calls := c.aws.OurCalls()
+	for _, call := range calls {
+		if call.Action == "DescribeInstances" && slices.Contains(call.IDs, m.instance.ID) &&
+			!slices.ContainsFunc(calls, func(other fakeaws.Call) bool { return other.Code != "" && other.At.Sub(call.At).Abs() < time.Second }) &&
+			!slices.ContainsFunc(c.apiRestarts, func(at time.Time) bool { return call.At.After(at) && call.At.Sub(at) < time.Minute }) {
+			times = append(times, call.At)
 		}
-	})
+	}
+	return times
+}
+
+func (c *chaos) checkNoEviction() {
+	c.flushEvictions()
+	for name, m := range c.live {
+		for _, pod := range m.pods {
+			if c.evicted(pod) {
+				c.Errorf("pod %s was evicted from %s", pod, name)
+			}
+		}
+	}
 }
 
 func (c *chaos) converge() {

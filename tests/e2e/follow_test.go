@@ -278,3 +278,26 @@ func TestQuietAtRest(t *testing.T) {
 		t.Errorf("Node updates caused %d AWS calls", got-calls)
 	}
 }
+
+func TestOwnerOfALabelMayChangeItUntilTheTagChanges(t *testing.T) {
+	e := newEnv(t)
+	m := e.standalone(fastResync, autoscalerTags)
+	instance := e.launch(tags{caLabel + "rollout-state": "serving", caLabel + "topology.ebs.csi.aws.com/zone": "us-east-1b"})
+	node := harness.NodeFor(instance, harness.Startup)
+	node.Labels["rollout-state"] = "serving"
+	name := e.register(node).Name
+	e.opensWith(name, noLabel("topology.ebs.csi.aws.com/zone"))
+
+	e.edit(name, setLabel("rollout-state", "retiring"))
+	e.resyncs(1)
+	m.Kill()
+	m = e.standalone(fastResync, autoscalerTags)
+	e.resyncs(2)
+	e.now(name, label("rollout-state", "retiring"))
+	e.hasEvents(name)
+
+	m.Kill()
+	e.aws.Tag(instance.ID, tags{caLabel + "rollout-state": "standby"})
+	e.standalone(fastResync, autoscalerTags)
+	e.eventually(name, label("rollout-state", "standby"))
+}

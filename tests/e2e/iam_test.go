@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -88,6 +89,14 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	for _, id := range resources {
 		e.waitTags(id, tags{}, "job")
 	}
+
+	t.Log("with instance metadata tags on, only a tag without a slash can name the cluster")
+	slashless := e.aws.Launch(fakeaws.Instance{Foreign: true, MetadataTags: true, Age: time.Hour})
+	for _, id := range []string{slashless.ID, slashless.Volumes[0].ID, slashless.Interfaces[0].ID} {
+		e.aws.Tag(id, tags{"aws:eks:cluster-name": "demo"})
+	}
+	e.eventually(e.joinWithLabels(slashless, tags{"job": "b"}), label("zone-id", "use1-az4"))
+	e.waitTags(slashless.ID, tags{"job": "b"})
 
 	for _, s := range iam.Statement {
 		for _, action := range s.Action {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -15,11 +16,20 @@ import (
 )
 
 // What an administrator puts on Nodes in the fault test. The first is outside
-// the granted keys, and the second is protected.
+// the granted keys, the second is protected, and the third is granted.
 const (
-	adminLabel     = "node-restriction.kubernetes.io/admin"
-	adminRoleLabel = role + "master"
+	adminLabel        = "node-restriction.kubernetes.io/admin"
+	adminRoleLabel    = role + "master"
+	adminGrantedLabel = role + "admins"
 )
+
+// maxReadsToRevoke bounds a revocation by the reads that it takes, so that the
+// machine's speed matters little. Two are needed. The rest allow for tags that show
+// late, and for new leaders, which start counting again.
+const maxReadsToRevoke = 10
+
+// revocation is a time without the tag for pciLabel. until is zero while it lasts.
+type revocation struct{ from, until time.Time }
 
 // machine is what the fault test knows about one Node.
 type machine struct {
@@ -30,6 +40,10 @@ type machine struct {
 	meddled bool
 	// rivals are the taints that another writer has on it.
 	rivals sets.Set[string]
+	// padded is set while its annotations are full.
+	padded      bool
+	pods        []string
+	revocations []revocation
 }
 
 // checkPromises checks every version of one Node.
@@ -57,22 +71,42 @@ func checkPromises(m *machine, versions []harness.Version) error {
 				planned = append(planned, label(ns+"id", m.instance.ID), label("group", "workers"))
 			}
 			checks["no gap"] = all(planned...)
-			if hasTaint("evict")(opened) != nil {
-				checks["a tag edit never evicts"] = func(node *v1.Node) error {
-					if hasTaint("evict")(node) == nil {
+		}
+		if opened != nil && opened != node {
+			checks["a tag edit never evicts"] = func(node *v1.Node) error {
+				for _, taint := range node.Spec.Taints {
+					if taint.Key == "evict" && !slices.ContainsFunc(versions[i-1].Spec.Taints, func(t v1.Taint) bool { return t.ToString() == taint.ToString() }) {
 						return errors.New("got a NoExecute taint after it opened")
 					}
-					return nil
 				}
+				return nil
 			}
 		}
 		if i > 0 && label(adminLabel, "")(versions[i-1].Node) == nil {
-			checks["it removes only what it set"] = all(label(adminLabel, ""), label(adminRoleLabel, ""))
+			checks["it removes only what it set"] = all(label(adminLabel, ""), label(adminRoleLabel, ""), label(adminGrantedLabel, ""))
 		}
 		for promise, c := range checks {
 			if err := c(node); err != nil {
 				return fmt.Errorf("%q is broken in version %d of %s: %w", promise, i+1, node.Name, err)
 			}
+		}
+	}
+	return nil
+}
+
+// checkRevocations takes the times at which the instance was read.
+func checkRevocations(m *machine, versions []harness.Version, reads []time.Time) error {
+	for _, r := range m.revocations {
+		survived := 0
+		for _, at := range reads {
+			// This is the version that the Node had at the time. The last one is left to converged.
+			i := slices.IndexFunc(versions, func(v harness.Version) bool { return v.Seen.After(at) }) - 1
+			if i >= 0 && at.After(r.from) && (r.until.IsZero() || at.Before(r.until)) && noLabel(pciLabel)(versions[i].Node) != nil {
+				survived++
+			}
+		}
+		if survived > maxReadsToRevoke {
+			return fmt.Errorf("%s kept a revoked label through %d reads", versions[0].Name, survived)
 		}
 	}
 	return nil
@@ -123,7 +157,7 @@ func (m *machine) converged(aws *fakeaws.Server) check {
 func TestPromiseCheckNoticesEachBreach(t *testing.T) {
 	m := &machine{instance: fakeaws.Instance{ID: "i-1"}}
 	good := harness.NodeFor(m.instance, noSchedule("dedicated", ""))
-	good.Labels = tags{ns + "id": "i-1", "group": "workers", role + "worker": "", adminLabel: "", adminRoleLabel: ""}
+	good.Labels = tags{ns + "id": "i-1", "group": "workers", role + "worker": "", adminLabel: "", adminRoleLabel: "", adminGrantedLabel: ""}
 	if err := checkPromises(m, []harness.Version{{Node: good}, {Node: good}}); err != nil {
 		t.Fatal(err)
 	}
@@ -136,5 +170,20 @@ func TestPromiseCheckNoticesEachBreach(t *testing.T) {
 		bad := good.DeepCopy()
 		breach(bad)
 		contains(t, fmt.Sprint(checkPromises(m, []harness.Version{{Node: good}, {Node: bad}})), promise)
+	}
+}
+
+func TestRevocationCheckNoticesALateRemoval(t *testing.T) {
+	start, with, without := time.Now(), harness.NodeFor(fakeaws.Instance{}), harness.NodeFor(fakeaws.Instance{})
+	with.Labels[pciLabel] = "true"
+	var reads []time.Time
+	for i := range 30 {
+		reads = append(reads, start.Add(time.Duration(i+1)*time.Second))
+	}
+	m := &machine{revocations: []revocation{{from: start}}}
+	for removedAt, late := range map[int]bool{2: false, 20: true} {
+		if err := checkRevocations(m, []harness.Version{{Node: with, Seen: start}, {Node: without, Seen: reads[removedAt]}}, reads); (err != nil) != late {
+			t.Errorf("removed at read %d: got %v", removedAt, err)
+		}
 	}
 }

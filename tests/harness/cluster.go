@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -29,12 +30,44 @@ type Cluster struct {
 	Client     kubernetes.Interface
 	Kubeconfig string
 
-	etcd, apiServer *Process
-	apiServerArgs   []string
+	etcd, apiServer, controllers *Process
+	apiServerArgs                []string
 }
 
-// StartCluster starts the programs in bin, a directory from Tool.
+// StartCluster starts the programs in bin, a directory from Tool. Nothing but the
+// product writes to its Nodes, so a test can count their versions.
 func StartCluster(ctx context.Context, bin string, apiServerFlags ...string) (*Cluster, error) {
+	// These two need kube-controller-manager to finish their work.
+	return startCluster(ctx, bin, append(apiServerFlags, "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"))
+}
+
+// StartFullCluster also runs kube-controller-manager, with all default admission
+// plugins on. It evicts pods, and creates those of workloads.
+func StartFullCluster(ctx context.Context, bin string, apiServerFlags ...string) (*Cluster, error) {
+	c, err := startCluster(ctx, bin, apiServerFlags)
+	if err != nil {
+		return nil, err
+	}
+	c.controllers, err = StartProcess(c.Dir, nil, filepath.Join(bin, "kube-controller-manager"),
+		"--kubeconfig="+c.Kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=400",
+		"--controllers=node-lifecycle-controller,taint-eviction-controller,daemonset-controller,deployment-controller,"+
+			"replicaset-controller,job-controller,serviceaccount-controller,garbage-collector-controller",
+		// No kubelet sends heartbeats.
+		"--node-monitor-grace-period=24h", "--node-startup-grace-period=24h")
+	if err == nil {
+		err = c.controllers.WaitUntil(ctx, func() error {
+			_, err := c.Client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+			return err
+		})
+	}
+	if err != nil {
+		c.Stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+func startCluster(ctx context.Context, bin string, apiServerFlags []string) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "aws-node-labeler-")
 	if err != nil {
 		return nil, err
@@ -76,8 +109,6 @@ func (c *Cluster) start(ctx context.Context) error {
 		"--service-account-key-file=signing.key", "--service-account-signing-key-file=signing.key",
 		"--service-account-issuer=https://127.0.0.1",
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
-		// These two need kube-controller-manager to finish their work.
-		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
 	)
 
 	c.Config = &rest.Config{
@@ -115,6 +146,7 @@ func (c *Cluster) StartScheduler() (*Process, error) {
 
 // Stop ends the programs and removes their files.
 func (c *Cluster) Stop() {
+	c.controllers.Kill()
 	c.apiServer.Kill()
 	c.etcd.Kill()
 	if err := os.RemoveAll(c.Dir); err != nil {

@@ -1,6 +1,5 @@
-// Package harness runs a real etcd, kube-apiserver and kube-scheduler and the
-// product's real binaries, all on 127.0.0.1. The tests, the demo and the
-// benchmark share it.
+// Package harness runs a real Kubernetes control plane and the product's real
+// binaries, all on 127.0.0.1. The tests, the demo and the benchmark share it.
 package harness
 
 import (

@@ -41,6 +41,10 @@ metadata:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
+# To tell whether a NoExecute taint would evict a pod from a held Node.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
 # To check who asks for /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
@@ -74,15 +75,12 @@ func (c Config) Connect(ctx context.Context, m *metrics.Metrics) (*Client, error
 }
 
 func (c Config) load(ctx context.Context) (aws.Config, error) {
-	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile))
+	// The region comes first, because the STS client behind IRSA is built with it.
+	region, err := c.Region(ctx)
 	if err != nil {
-		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
-	}
-	if sdk.Region, err = c.region(ctx, sdk); err != nil {
 		return aws.Config{}, err
 	}
-	// Load again: the STS client behind IRSA is built with the region.
-	sdk, err = awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile), awsconfig.WithRegion(sdk.Region))
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile), awsconfig.WithRegion(region))
 	if err != nil {
 		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
@@ -96,7 +94,8 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 	return sdk, nil
 }
 
-func (c Config) region(ctx context.Context, sdk aws.Config) (string, error) {
+// Region returns the region to call, or ErrNoRegion.
+func (c Config) Region(ctx context.Context) (string, error) {
 	switch global := c.Cloud.Global; {
 	case global.Zone != "":
 		if region := plan.RegionOf(global.Zone); region != "" {
@@ -105,6 +104,10 @@ func (c Config) region(ctx context.Context, sdk aws.Config) (string, error) {
 		return "", fmt.Errorf("the cloud config's Zone %q is not an AWS zone", global.Zone)
 	case global.Region != "":
 		return global.Region, nil
+	}
+	switch sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile)); {
+	case err != nil:
+		return "", fmt.Errorf("loading the AWS configuration: %w", err)
 	case c.RegionFromMetadata:
 		region, err := c.Cloud.GetRegion(ctx, imds.NewFromConfig(sdk, c.Cloud.GetIMDSEndpointOpts()...))
 		if err != nil {
@@ -118,4 +121,17 @@ func (c Config) region(ctx context.Context, sdk aws.Config) (string, error) {
 	default:
 		return "", ErrNoRegion
 	}
+}
+
+// PartitionOf returns the partition that the region's ARNs name.
+func PartitionOf(region string) string {
+	for prefix, partition := range map[string]string{
+		"cn-": "aws-cn", "us-gov-": "aws-us-gov", "eusc-": "aws-eusc",
+		"us-iso-": "aws-iso", "us-isob-": "aws-iso-b", "eu-isoe-": "aws-iso-e", "us-isof-": "aws-iso-f",
+	} {
+		if strings.HasPrefix(region, prefix) {
+			return partition
+		}
+	}
+	return "aws"
 }

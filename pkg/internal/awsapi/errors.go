@@ -65,7 +65,7 @@ func RemedyFor(err error) string {
 	case code == "TagLimitExceeded":
 		return fmt.Sprintf("; EC2's limit is %d tags, so remove some", policy.MaxTagsPerResource)
 	case strings.HasPrefix(code, "InvalidParameter"):
-		return "; EC2 refuses the key or the value, so change the label, or rename the tag with LABEL=TAGKEY"
+		return "; EC2 refuses the key or the value, so change the label, or rename the tag with LABEL=TAGKEY or under instanceTags"
 	default:
 		return ""
 	}

@@ -46,7 +46,8 @@ type Controller struct {
 	queue  workqueue.TypedRateLimitingInterface[string]
 	states *nodes.States[nodeState]
 	// repairs paces the repairs of each Node that another writer keeps changing.
-	repairs *flowcontrol.Backoff
+	repairs       *flowcontrol.Backoff
+	podsForbidden sync.Once
 
 	// Set by Run.
 	client    kubernetes.Interface

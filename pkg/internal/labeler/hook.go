@@ -43,11 +43,12 @@ type hookedCoreV1 struct {
 }
 
 func (h hookedCoreV1) Nodes() corev1client.NodeInterface {
-	return hookedNodes{NodeInterface: h.CoreV1Interface.Nodes(), controller: h.controller}
+	return hookedNodes{NodeInterface: h.CoreV1Interface.Nodes(), pods: h.CoreV1Interface, controller: h.controller}
 }
 
 type hookedNodes struct {
 	corev1client.NodeInterface
+	pods       corev1client.PodsGetter
 	controller *Controller
 }
 
@@ -59,7 +60,7 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 
 	var result plan.Result
 	err := contain.Panic(func() (err error) {
-		result, err = c.planOpening(ctx, node)
+		result, err = c.planOpening(ctx, h.pods, node)
 		return err
 	})
 	if err == nil {
@@ -92,7 +93,7 @@ func (c *Controller) opens(node *v1.Node) bool {
 		(cached == nil || cached.ResourceVersion != node.ResourceVersion || plan.IsUninitialized(cached))
 }
 
-func (c *Controller) planOpening(ctx context.Context, node *v1.Node) (plan.Result, error) {
+func (c *Controller) planOpening(ctx context.Context, pods corev1client.PodsGetter, node *v1.Node) (plan.Result, error) {
 	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
 	if !isEC2 {
 		return plan.ForOtherNode(c.Policy, node), nil
@@ -101,7 +102,11 @@ func (c *Controller) planOpening(ctx context.Context, node *v1.Node) (plan.Resul
 	if snapshot.Current == nil {
 		return plan.Result{}, snapshot.Err
 	}
-	return plan.ForNode(c.Policy, node, plan.Held, snapshot.Reads), nil
+	phase, err := plan.PhaseOf(c.Policy, node, snapshot.Current, c.historyOf(ctx, pods, node))
+	if err != nil {
+		return plan.Result{}, err
+	}
+	return plan.ForNode(c.Policy, node, phase, snapshot.Reads), nil
 }
 
 // readEarly asks for the instance of a Node that waits for the stock controller,

@@ -22,15 +22,17 @@ import (
 const grace = 3 * time.Second
 
 var (
-	errNoProviderID = errors.New("it has no providerID yet; check the cloud controller manager that initializes it")
-	errNewerRecord  = errors.New("a later release wrote its record, so this one leaves it alone; upgrade again, or run that release's kubectl node-labeler cleanup")
+	errNoProviderID   = errors.New("it has no providerID yet; check the cloud controller manager that initializes it")
+	errNoPodList      = errors.New("its pods cannot be listed, so a NoExecute taint might evict some; see the controller's log")
+	errAlwaysChanging = errors.New("something changes the Node so often that every write of its taints conflicts; check its kubelet")
+	errNewerRecord    = errors.New("a later release wrote its record, so this one leaves it alone; upgrade again, or run that release's kubectl node-labeler cleanup")
 )
 
 // rejectedError is the API server's refusal of a planned write.
 type rejectedError struct{ *apierrors.StatusError }
 
 func (e rejectedError) Error() string {
-	return fmt.Sprintf("the API server refused the write (%v); check RBAC and admission policies", e.StatusError)
+	return fmt.Sprintf("the API server refused the write (%v); check RBAC, admission policies and the size of the Node's annotations", e.StatusError)
 }
 
 // obstacle is what keeps a Node from having its planned labels. Its cause is nil
@@ -94,7 +96,7 @@ func (c *Controller) reportPending(node *v1.Node, o obstacle, effect string) {
 }
 
 func (c *Controller) release(ctx context.Context, node *v1.Node, state *nodeState, cause error) error {
-	if err := c.patch(ctx, node, state, plan.Release(c.Policy, node)); err != nil {
+	if err := c.patch(ctx, node, state, plan.Release(c.Policy, node).Node, plan.SameVersion); err != nil {
 		return err
 	}
 	c.Events.Set(node, nodes.StartupTimeout, fmt.Sprintf("The Node was released unlabelled after --%s=%s, and gets its labels once this is resolved: %v",

@@ -20,37 +20,30 @@ const (
 	maxRepairDelay   = 5 * time.Minute
 )
 
-// countRepair slows down the next repair of a Node whose labels another writer
+// countRepair slows down the next repair of a Node that another writer
 // keeps changing.
 func (c *Controller) countRepair(node *v1.Node, state *nodeState) {
 	c.repairs.Next(string(node.UID), time.Now())
 	if delay := c.repairs.Get(string(node.UID)); delay >= minRepairDelay {
 		state.repairAt = time.Now().Add(delay)
 	} else {
-		c.reportConflict(node, nil)
+		c.Events.Set(node, nodes.LabelConflict)
 	}
 }
 
-// contestedKeys returns the labels that a plan changes, and the record if
-// someone has edited it.
-func contestedKeys(result plan.Result) []string {
-	var keys []string
-	for _, change := range result.Changes {
-		if change.Kind == plan.KindLabel {
-			keys = append(keys, change.Key)
-		}
-	}
-	if result.Record == plan.RecordTampered {
-		keys = append(keys, plan.RecordAnnotation)
-	}
-	return keys
-}
-
-func (c *Controller) reportConflict(node *v1.Node, keys []string) {
+// reportConflict names what the plan would put back.
+func (c *Controller) reportConflict(node *v1.Node, result plan.Result) {
+	const format = "Another writer keeps changing the %s %q, so repairs are slowed down; stop that writer (see managedFields)%s"
 	var notes []string
-	for _, key := range keys {
-		notes = append(notes, fmt.Sprintf("Another writer keeps changing %q, so repairs are slowed down; stop that writer (see managedFields), or change the tag, or add the key to --%s",
-			key, policy.FlagDeniedPrefixes))
+	for _, change := range result.Changes {
+		remedy := ", which may be a second release of aws-node-labeler"
+		if change.Kind == plan.KindLabel && change.Action != plan.Remove && !policy.InNamespace(change.Key) {
+			remedy = ", or take the label out of the tags and the rules"
+		}
+		notes = append(notes, fmt.Sprintf(format, change.Kind, change.Key, remedy))
+	}
+	if len(notes) == 0 || result.Record == plan.RecordTampered {
+		notes = append(notes, fmt.Sprintf(format, "annotation", plan.RecordAnnotation, ""))
 	}
 	c.Events.Set(node, nodes.LabelConflict, notes...)
 }

@@ -3,11 +3,13 @@ package labeler
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
@@ -19,12 +21,13 @@ import (
 // after a restart. Only the worker that has the Node's name touches it.
 type nodeState struct {
 	uid types.UID
-	// wasHeld is set once the Node has been seen held, and opened once it has
-	// been seen schedulable. A startup taint that comes back after that does not
-	// make it a new Node: it may have pods.
-	wasHeld, opened bool
-	labelled        bool
-	askedByName     bool
+	// wasHeld is set once the Node has been seen held, and opened once it is known
+	// to have been schedulable. A holding taint that comes back after that does not
+	// make it a new Node. The hook reads opened too.
+	wasHeld     bool
+	opened      atomic.Bool
+	labelled    bool
+	askedByName bool
 	// patched is the resourceVersion that the last write replaced.
 	patched string
 	// settled are the reads that the Node last agreed with.
@@ -52,20 +55,22 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	held := initializing || plan.HasStartupTaint(c.Policy, node)
 	c.countHeld(state, held && !c.Policy.DryRun)
 	state.wasHeld = state.wasHeld || held
-	state.opened = !initializing && (state.opened || !held)
+	if !held || plan.IsSealed(node) {
+		state.opened.Store(true)
+	}
 
 	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
 	switch {
-	case initializing:
+	case initializing && (!state.opened.Load() || !isEC2):
 		// The hook will label it. A write now would be one more than stock makes.
 		c.countAs(state, stateHeld)
 		if c.hooked() {
 			c.readEarly(node, state)
 		}
 		return nil
-	case held && c.Policy.DryRun:
+	case c.Policy.DryRun && plan.HasStartupTaint(c.Policy, node):
 		// This is the one write of a dry run, since nobody else would lift the taint.
-		return c.patch(ctx, node, state, plan.Release(c.Policy, node))
+		return c.patch(ctx, node, state, plan.Release(c.Policy, node).Node, plan.SameVersion)
 	case isEC2:
 		return c.syncInstance(ctx, node, state, id)
 	case node.Spec.ProviderID == "" && plan.IsUninitialized(node):
@@ -80,7 +85,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 
 func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nodeState, id plan.InstanceID) error {
 	// A new Node that nothing holds races the scheduler, so it is just as urgent.
-	joining := !state.opened || !state.labelled && node.CreationTimestamp.After(c.startedAt)
+	joining := !state.opened.Load() || !state.labelled && node.CreationTimestamp.After(c.startedAt)
 	var snapshot instances.Snapshot
 	if joining {
 		snapshot = c.Store.Join(id, c.states.FirstSeen(node))
@@ -88,7 +93,7 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 		snapshot = c.Store.Follow(id)
 	}
 	if snapshot.Current == nil {
-		if !state.opened && errors.Is(snapshot.Err, instances.ErrSlow) {
+		if !state.opened.Load() && errors.Is(snapshot.Err, instances.ErrSlow) {
 			c.countAs(state, stateHeld)
 		} else {
 			c.countAs(state, stateUnknown)
@@ -97,9 +102,15 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 		return c.postpone(ctx, node, state, c.obstacleOf(node, snapshot, joining))
 	}
 
-	phase := plan.Running
+	phase, err := plan.PhaseOf(c.Policy, node, snapshot.Current, c.historyOf(ctx, c.client.CoreV1(), node))
+	if err != nil {
+		return errors.Join(err, c.postpone(ctx, node, state, obstacle{cause: errNoPodList, reportAt: c.states.FirstSeen(node).Add(grace)}))
+	}
+	if phase == plan.Running {
+		state.opened.Store(true)
+	}
 	// A dry run holds nothing, but shows what holding would have done.
-	if !state.opened || c.Policy.DryRun && state.wasHeld {
+	if c.Policy.DryRun && state.wasHeld {
 		phase = plan.Held
 	}
 	result := plan.ForNode(c.Policy, node, phase, snapshot.Reads)
@@ -110,73 +121,28 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	c.countSkipped(state, result.Outcomes)
 	c.report(node, result)
 
-	err := c.apply(ctx, node, state, result, snapshot.Reads)
-	if rejection, ok := errors.AsType[*apierrors.StatusError](err); ok && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		if state.opened {
-			c.countAs(state, stateOther)
-		} else {
-			c.countAs(state, stateHeld)
-		}
-		return errors.Join(err, c.postpone(ctx, node, state, obstacle{cause: rejectedError{rejection}}))
-	}
-	if err != nil {
-		return err
+	if err := c.apply(ctx, node, state, result, snapshot.Reads); err != nil {
+		return errors.Join(err, c.reportFailedWrite(ctx, node, state, err))
 	}
 	c.countLabelled(node, state, result)
 	c.reportPending(node, c.obstacleOf(node, snapshot, false), "The Node's labels may be out of date")
 	return nil
 }
 
-// apply makes the planned changes, unless this is a dry run or a repair that
-// must wait.
-func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) error {
-	if c.Policy.DryRun {
-		c.Events.SetDryRun(klog.FromContext(ctx), node, plan.KindLabel, describe(result.Changes))
-		return nil
+// historyOf is for the hook as well as the reconciler.
+func (c *Controller) historyOf(ctx context.Context, client corev1client.PodsGetter, node *v1.Node) plan.History {
+	state := c.states.Peek(node)
+	return plan.History{
+		SeenOpen:  state != nil && state.opened.Load(),
+		FirstSeen: c.states.FirstSeen(node),
+		Pods: func() ([]v1.Pod, error) {
+			pods, err := nodes.PodsOn(ctx, client, node.Name)
+			if apierrors.IsForbidden(err) {
+				c.podsForbidden.Do(func() {
+					klog.FromContext(ctx).Info("The right to list pods is missing, so a held Node's age decides whether it may get a NoExecute taint")
+				})
+			}
+			return pods, err
+		},
 	}
-	if !plan.Differs(node, result.Node) {
-		state.settled = reads
-		return nil
-	}
-
-	// News from AWS is never held back, or a kubelet could put off the
-	// revocation of a label by picking a fight.
-	contested := contestedKeys(result)
-	repair := len(contested) > 0 && reads == state.settled && !plan.HasStartupTaint(c.Policy, node)
-	if delay := time.Until(state.repairAt); repair && delay > 0 {
-		c.reportConflict(node, contested)
-		c.queue.AddAfter(node.Name, delay)
-		return nil
-	}
-	if err := c.patch(ctx, node, state, result); err != nil {
-		return err
-	}
-	state.settled = reads
-	if repair {
-		c.countRepair(node, state)
-	}
-	return nil
-}
-
-func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result) error {
-	if err := nodes.Patch(ctx, c.client, node, result.Node); err != nil {
-		return err
-	}
-	state.patched, state.opened = node.ResourceVersion, true
-	logChanges(ctx, node, result)
-	return nil
-}
-
-func logChanges(ctx context.Context, node *v1.Node, result plan.Result) {
-	if logger := klog.FromContext(ctx).V(2); logger.Enabled() && len(result.Changes) > 0 {
-		logger.Info("Updated Node", "node", klog.KObj(node), "changes", describe(result.Changes))
-	}
-}
-
-func describe(changes []plan.Change) []string {
-	lines := make([]string, len(changes))
-	for i, change := range changes {
-		lines[i] = change.String()
-	}
-	return lines
 }

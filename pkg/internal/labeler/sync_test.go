@@ -152,3 +152,49 @@ func TestRepairsBackOffAndRecover(t *testing.T) {
 		}
 	})
 }
+
+func TestLabelThatThePolicyOfTheClusterRefusesDoesNotHoldBackARevocation(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, allowPCI)
+		name, id := r.join(web)
+		b.Cluster.Admit(func(node *v1.Node) error {
+			if node.Labels[team] == "banned" {
+				return errors.New("that value is banned")
+			}
+			return nil
+		})
+		b.AWS.Tag(id, fakeaws.Tags{team: "banned"})
+		b.AWS.Untag(id, pci)
+		b.Sleep(2 * time.Minute)
+		if r.label(name, pci) != "" || r.label(name, team) != "" {
+			b.Errorf("want both old values to go, got %v", b.Cluster.Get(name).Labels)
+		}
+		b.HasOneEvent(nodes.LabelsPending, "that value is banned")
+
+		b.Log("the record still lists the revoked key, but an administrator's label there is safe")
+		b.Cluster.Edit(name, setLabel(pci, "theirs"))
+		b.Cluster.Admit(nil)
+		b.Sleep(5 * time.Minute)
+		if r.label(name, pci) != "theirs" || r.label(name, team) != "banned" || len(b.Events(nodes.RecordTampered)) > 0 {
+			b.Errorf("got %v and %v", b.Cluster.Get(name).Labels, b.Events(""))
+		}
+	})
+}
+
+func TestFightDoesNotDelayARevocation(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, allowPCI)
+		name, id := r.join(web)
+		fight := func(d time.Duration) {
+			for end := time.Now().Add(d); time.Now().Before(end); b.Sleep(time.Second) {
+				b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations = nil })
+			}
+		}
+		fight(20 * time.Minute)
+		b.AWS.Untag(id, pci)
+		fight(2 * time.Minute)
+		if r.label(name, pci) != "" {
+			b.Error("the label is still there after two periods")
+		}
+	})
+}

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
@@ -33,9 +32,14 @@ const (
 // maxMessageLength keeps an Event readable.
 const maxMessageLength = 8 << 10
 
+// Recorder takes the Events that are raised. It must not block.
+type Recorder interface {
+	Record(node *v1.Node, eventType string, reason Reason, message string)
+}
+
 // Events reports each thing about a Node once for as long as it stays true.
 type Events struct {
-	recorder record.EventRecorder
+	recorder Recorder
 	metrics  *metrics.Metrics
 
 	mu       sync.Mutex
@@ -49,7 +53,7 @@ type topic struct {
 }
 
 // NewEvents returns Events that go to recorder.
-func NewEvents(recorder record.EventRecorder, m *metrics.Metrics) *Events {
+func NewEvents(recorder Recorder, m *metrics.Metrics) *Events {
 	return &Events{
 		recorder: recorder,
 		metrics:  m,
@@ -58,12 +62,11 @@ func NewEvents(recorder record.EventRecorder, m *metrics.Metrics) *Events {
 }
 
 // Set states all that is true now under this reason, and raises one Event for
-// the notes that are new. One Event for each would not do: client-go merges
-// more than ten alike and loses their text.
+// the notes that are new.
 func (e *Events) Set(node *v1.Node, reason Reason, notes ...string) {
 	if fresh := e.swap(node, topic{reason: reason}, notes); len(fresh) > 0 {
 		e.metrics.Warnings.WithLabelValues(string(reason)).Inc()
-		e.recorder.Event(node, v1.EventTypeWarning, string(reason), join(fresh))
+		e.recorder.Record(node, v1.EventTypeWarning, reason, join(fresh))
 	}
 }
 
@@ -73,7 +76,7 @@ func (e *Events) SetIdentity(node *v1.Node, mismatch error) {
 		e.Set(node, NodeIdentityMismatch)
 		return
 	}
-	e.Set(node, NodeIdentityMismatch, "The Node gets no labels and its instance no tags: "+mismatch.Error())
+	e.Set(node, NodeIdentityMismatch, "The Node gets no new labels and its instance no tags: "+mismatch.Error())
 }
 
 // SetDryRun states the changes that a controller holds back. The labeler's go
@@ -84,7 +87,7 @@ func (e *Events) SetDryRun(logger klog.Logger, node *v1.Node, kind plan.Kind, ch
 		logger.Info("Dry run: change not made", "node", klog.KObj(node), "change", change)
 	}
 	if len(fresh) > 0 {
-		e.recorder.Event(node, v1.EventTypeNormal, string(DryRun), "Would "+join(fresh))
+		e.recorder.Record(node, v1.EventTypeNormal, DryRun, "Would "+join(fresh))
 	}
 }
 

@@ -8,14 +8,19 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/record"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 )
 
+type recorded []string
+
+func (r *recorded) Record(_ *v1.Node, eventType string, reason Reason, message string) {
+	*r = append(*r, fmt.Sprint(eventType, " ", reason, " ", message))
+}
+
 func TestEventsAreRaisedOncePerChange(t *testing.T) {
-	recorder := record.NewFakeRecorder(10)
-	events := NewEvents(recorder, metrics.New())
+	var got recorded
+	events := NewEvents(&got, metrics.New())
 	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "1"}}
 	successor := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "2"}}
 
@@ -25,13 +30,8 @@ func TestEventsAreRaisedOncePerChange(t *testing.T) {
 	events.Set(node, TagSkipped, "a", "b", "c")
 	events.Set(node, TagBlocked, "a")
 	events.Set(successor, TagBlocked, "a")
-	close(recorder.Events)
 
-	var got []string
-	for event := range recorder.Events {
-		got = append(got, event)
-	}
-	want := []string{"Warning TagSkipped a | b", "Warning TagSkipped a | c", "Warning TagBlocked a", "Warning TagBlocked a"}
+	want := recorded{"Warning TagSkipped a | b", "Warning TagSkipped a | c", "Warning TagBlocked a", "Warning TagBlocked a"}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

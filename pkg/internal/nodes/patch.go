@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,10 +20,10 @@ const FieldManager = "aws-node-labeler"
 
 const acceptMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + runtime.ContentTypeJSON
 
-// Patch turns node into next, or fails with a conflict if node is out of date.
+// Patch turns node into next, or fails with a conflict if the guard does not hold.
 // Unlike an update, it keeps the fields that this client does not know.
-func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node) error {
-	patch, err := plan.MergePatch(node, next)
+func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node, guard plan.Guard) error {
+	patch, err := plan.MergePatch(node, next, guard)
 	if err != nil {
 		return fmt.Errorf("encoding the patch for Node %s: %w", node.Name, err)
 	}
@@ -31,6 +32,10 @@ func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node
 	err = client.CoreV1().RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(node.Name).
 		VersionedParams(&metav1.PatchOptions{FieldManager: FieldManager}, scheme.ParameterCodec).
 		SetHeader("Accept", acceptMetadata).Body(patch).Do(ctx).Error()
+	// To the API server, a patch with another Node's UID is an attempt to change it.
+	if cause, ok := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid); ok && cause.Field == "metadata.uid" {
+		err = apierrors.NewConflict(v1.Resource("nodes"), node.Name, err)
+	}
 	if err != nil {
 		return fmt.Errorf("patching Node %s: %w", node.Name, err)
 	}

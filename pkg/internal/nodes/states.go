@@ -45,6 +45,16 @@ func (s *States[T]) For(node *v1.Node) *T {
 	return state
 }
 
+// Peek returns the Node's state, or nil if it has none.
+func (s *States[T]) Peek(node *v1.Node) *T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if entry := s.byName[node.Name]; entry.uid == node.UID {
+		return entry.state
+	}
+	return nil
+}
+
 // FirstSeen returns when For was first called for the Node, or the present time
 // if it never was.
 func (s *States[T]) FirstSeen(node *v1.Node) time.Time {

@@ -27,6 +27,7 @@ type wanted struct {
 	labels   map[string]*Outcome
 	taints   map[taintID]*Outcome
 	identity error
+	zone     string
 }
 
 func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
@@ -35,7 +36,9 @@ func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
 		labels:   map[string]*Outcome{},
 		taints:   map[taintID]*Outcome{},
 		identity: CheckIdentity(p, nodeName, instance),
+		zone:     instance.Zone,
 	}
+	impostor := !nameMatches(p, nodeName, instance)
 	for i := range slices.Backward(w.outcomes) {
 		o := &w.outcomes[i]
 		if o.Verdict == "" {
@@ -45,7 +48,7 @@ func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
 		case o.Verdict != Applied:
 		case o.Kind == KindTaint:
 			claim(w.taints, idOf(o.taint()), o)
-		case w.identity != nil:
+		case impostor:
 			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no labels")
 		default:
 			claim(w.labels, o.Key, o)
@@ -63,6 +66,11 @@ func claim[K comparable](winners map[K]*Outcome, key K, o *Outcome) {
 	winners[key] = o
 }
 
+// has reports whether some outcome matches.
+func (w *wanted) has(matches func(Outcome) bool) bool {
+	return slices.ContainsFunc(w.outcomes, matches)
+}
+
 // judge gives a candidate its verdict, by its final key and value.
 func judge(p *policy.Policy, o *Outcome) {
 	if p.SanitizeValues {
@@ -70,25 +78,40 @@ func judge(p *policy.Policy, o *Outcome) {
 	}
 	tier := policy.TierOf(o.Key, o.Value)
 	keyErr, valueErr := policy.CheckKey(o.Key), policy.CheckValue(o.Value)
+	hintLabel := o.fromAutoscaler && o.Kind == KindLabel
 	switch {
-	case o.Kind == KindTaint && p.IsForeignTaint(o.Key):
+	case o.Kind == KindTaint && (p.IsForeignTaint(o.Key) || !o.FromRule && policy.IsNamedNotReady(o.Key)):
 		o.refuse(ForeignTaint, "startup and lifecycle taints are never added or removed; register the Node with it")
+	case tier == policy.Protected && o.fromAutoscaler && !policy.MarksControlPlane(o.Key, o.Value):
+		o.refuse(Protected, hintDetail+"the key belongs to another component")
+		o.Quiet = true
 	case tier == policy.Protected:
 		o.refuse(Protected, protectedDetail)
 	case p.Denied.Match(o.Key):
-		o.refuse(Denied, "the key is denied; to set it, take it out of --"+policy.FlagDeniedPrefixes)
+		o.refuse(Denied, "the key is denied; to set it, take it out of --"+policy.FlagDeniedPrefixes+" or the policy file's deniedPrefixes")
+		o.Quiet = o.fromAutoscaler
+	case keyErr != nil && strings.TrimSpace(o.Key) != o.Key:
+		o.refuse(InvalidKey, "the key starts or ends with a space; rename it")
 	case keyErr != nil:
 		o.refuse(InvalidKey, fmt.Sprintf("%v; rename it", keyErr))
+	case hintLabel && policy.IsCSITopology(o.Key):
+		o.refuse(Hint, hintDetail+"the CSI driver sets this label from the machine")
+	case hintLabel && policy.IsDiscovered(o.Key) && !p.Allowed.Match(o.Key):
+		o.refuse(Hint, fmt.Sprintf("%sa driver sets this label from the machine; if none runs, grant it with --%s=%s", hintDetail, policy.FlagAllowedPrefixes, o.Key))
 	case o.Kind == KindLabel && tier == policy.Restricted && !o.FromRule && !p.Allowed.Match(o.Key):
 		o.refuse(NotAllowed, fmt.Sprintf("the key is restricted; grant it with --%s=%s", policy.FlagAllowedPrefixes, o.Key))
-	case valueErr != nil && p.SanitizeValues:
-		o.refuse(InvalidValue, "the value has no letter or digit to keep; change it")
-	case valueErr != nil:
-		o.refuse(InvalidValue, fmt.Sprintf("%v; change it, or set --%s", valueErr, policy.FlagSanitizeValues))
-	default:
+	case valueErr == nil:
 		o.Verdict = Applied
+	case sanitize(o.Value) == o.Value:
+		o.refuse(InvalidValue, "the value has no letter or digit to keep; change it")
+	case policy.TierOf(o.Key, sanitize(o.Value)) == policy.Protected:
+		o.refuse(InvalidValue, fmt.Sprintf("%v; change it", valueErr))
+	default:
+		o.refuse(InvalidValue, fmt.Sprintf("%v; change it, or set --%s", valueErr, policy.FlagSanitizeValues))
 	}
 }
+
+const hintDetail = "it only informs cluster-autoscaler's simulation, since "
 
 const protectedDetail = "the key marks the control plane or belongs to another component, and no flag allows it; use another key"
 

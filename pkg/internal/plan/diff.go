@@ -8,6 +8,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Differs reports whether two versions of a Node differ in what a plan reads
@@ -23,13 +24,26 @@ func sameTaints(a, b *v1.Node) bool {
 	})
 }
 
+// Guard says what must still be true of a Node for a patch to apply.
+type Guard int
+
+const (
+	// SameVersion fails the patch if the Node has changed in any way.
+	SameVersion Guard = iota
+	// SameNode fails it only if the Node was replaced. A patch of the taints needs
+	// the same version all the same, because it replaces the whole list, and
+	// another writer's edit would be lost.
+	SameNode
+)
+
 // MergePatch returns the JSON merge patch that turns node into next.
-//
-// The patch names node's resourceVersion, so it fails if the Node has changed:
-// spec.taints is replaced whole, and another writer's edit would be lost.
-func MergePatch(node, next *v1.Node) ([]byte, error) {
+func MergePatch(node, next *v1.Node, guard Guard) ([]byte, error) {
 	before, after := patchedFieldsOf(node), patchedFieldsOf(next)
-	after.Metadata.ResourceVersion = node.ResourceVersion
+	if guard == SameNode && sameTaints(node, next) {
+		after.Metadata.UID = node.UID
+	} else {
+		after.Metadata.ResourceVersion = node.ResourceVersion
+	}
 	original, err1 := json.Marshal(before)
 	modified, err2 := json.Marshal(after)
 	if err := errors.Join(err1, err2); err != nil {
@@ -41,6 +55,7 @@ func MergePatch(node, next *v1.Node) ([]byte, error) {
 // patchedFields is the part of a Node that a patch may name.
 type patchedFields struct {
 	Metadata struct {
+		UID             types.UID         `json:"uid,omitempty"`
 		ResourceVersion string            `json:"resourceVersion,omitempty"`
 		Labels          map[string]string `json:"labels"`
 		Annotations     map[string]string `json:"annotations"`

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -14,14 +15,16 @@ func CheckIdentity(p *policy.Policy, nodeName string, instance *Instance) error 
 		return fmt.Errorf("the Node claims to be instance %s, but is not named after that ID or its private DNS name %q; correct the Node's name or providerID, or set --%s=false",
 			instance.ID, instance.PrivateDNSName, policy.FlagVerifyNodeName)
 	}
-	if p.ClusterID == "" || instance.Tags[policy.LegacyClusterTag] == p.ClusterID {
+	if p.ClusterID == "" || namesCluster(instance.Tags, p.ClusterID) || namesCluster(instance.GroupTags, p.ClusterID) {
 		return nil
 	}
-	if _, ok := instance.Tags[policy.ClusterTagPrefix+p.ClusterID]; !ok {
-		return fmt.Errorf("instance %s lacks the tag %s%s; add it, or correct --%s",
-			instance.ID, policy.ClusterTagPrefix, p.ClusterID, policy.FlagClusterID)
-	}
-	return nil
+	return fmt.Errorf("instance %s has neither the tag %s%s nor %s=%[3]s; add one, or correct --%[5]s",
+		instance.ID, policy.ClusterTagPrefix, p.ClusterID, policy.LegacyClusterTag, policy.FlagClusterID)
+}
+
+func namesCluster(tags map[string]string, id string) bool {
+	_, tagged := tags[policy.ClusterTagPrefix+id]
+	return tagged || slices.ContainsFunc(policy.ClusterNameTags, func(key string) bool { return tags[key] == id })
 }
 
 func nameMatches(p *policy.Policy, nodeName string, instance *Instance) bool {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"strings"
 	"testing"
 )
@@ -55,8 +56,18 @@ func TestIdentity(t *testing.T) {
 		t.Error(err)
 	}
 	other := policyOf(t, "--node-labeler-cluster-id=other")
-	if CheckIdentity(other, nodeName, instance) == nil || CheckIdentity(other, nodeName, instanceWith(tags{"KubernetesCluster": "other"})) != nil {
-		t.Error("the cluster's tag must be required, in either form")
+	if CheckIdentity(other, nodeName, instanceWith(tags{"eks:cluster-name": "demo"})) == nil {
+		t.Error("another cluster's instance passed")
+	}
+	for key, value := range (tags{
+		"kubernetes.io/cluster/other": "shared", "KubernetesCluster": "other",
+		"aws:eks:cluster-name": "other", "eks:cluster-name": "other", "eks:eks-cluster-name": "other",
+	}) {
+		grouped := instanceWith(nil)
+		grouped.GroupTags = tags{key: value}
+		if err := errors.Join(CheckIdentity(other, nodeName, instanceWith(tags{key: value})), CheckIdentity(other, nodeName, grouped)); err != nil {
+			t.Errorf("%s: %v", key, err)
+		}
 	}
 }
 

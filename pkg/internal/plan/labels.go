@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"maps"
+	"strings"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -12,14 +14,25 @@ func (e *edit) setLabels() {
 		switch {
 		case present && value == o.Value:
 			// If someone else set it, it stays theirs.
+			e.noteOwner(o)
+		case e.want.identity != nil:
+			// Only the cluster check has failed, perhaps by a mistake in the flags.
+			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no new labels")
+			if e.phase != Running && policy.InNamespace(key) {
+				delete(e.node.Labels, key)
+			}
 		case present && policy.TierOf(key, value) == policy.Protected:
 			o.refuse(Protected, fmt.Sprintf("the Node's value %q marks the control plane and is never changed; remove the tag from this instance", value))
 		case present && e.uncertain && e.phase == Running:
 		case e.phase == Creating && policy.TierOf(key, o.Value) != policy.Ordinary:
 			// NodeRestriction runs again after mutation, and would refuse the
 			// whole registration.
+		case e.ownerChanged(o):
+			e.record.theirs[key] = o.Value
+			o.refuse(LeftAlone, "an autoscaler tag describes a new Node, and this label's owner has changed it since; a change of the tag is still applied")
 		default:
 			e.node.Labels[key] = o.Value
+			delete(e.record.theirs, key)
 			if !policy.InNamespace(key) {
 				e.record.labels.Insert(key)
 			}
@@ -27,10 +40,47 @@ func (e *edit) setLabels() {
 	}
 }
 
+// describesTheirs reports whether an autoscaler tag names a label that the labeler
+// did not set.
+func (e *edit) describesTheirs(o *Outcome) bool {
+	return o.fromAutoscaler && !policy.InNamespace(o.Key) && !e.record.labels.Has(o.Key)
+}
+
+// noteOwner records the value of a tag that agrees with someone else's label. When
+// the two differ later, that tells which of them has changed.
+func (e *edit) noteOwner(o *Outcome) {
+	switch _, noted := e.record.theirs[o.Key]; {
+	case !e.describesTheirs(o):
+	case noted || e.tagChanged(o):
+		e.record.theirs[o.Key] = o.Value
+	default:
+		e.notes.theirs[o.Key] = o.Value
+	}
+}
+
+// ownerChanged reports whether a label differs from its autoscaler tag because the
+// label has changed, and not the tag.
+func (e *edit) ownerChanged(o *Outcome) bool {
+	if !e.describesTheirs(o) || e.phase != Running {
+		return false
+	}
+	if value, noted := e.record.theirs[o.Key]; noted {
+		return value == o.Value
+	}
+	// Spoiling the record must not let a kubelet take a label out of our hands.
+	_, present := e.node.Labels[o.Key]
+	return present && !e.tagChanged(o) && (!e.tampered || isGuarded(o.Key))
+}
+
+// tagChanged reports whether the previous read called for something else.
+func (e *edit) tagChanged(o *Outcome) bool {
+	return e.before != nil && (e.before.labels[o.Key] == nil || e.before.labels[o.Key].Value != o.Value)
+}
+
 func (e *edit) removeLabels() {
 	for key, value := range e.node.Labels {
 		ours := policy.InNamespace(key) || e.record.labels.Has(key)
-		if ours && policy.TierOf(key, value) != policy.Protected && e.labelRevoked(key) {
+		if ours && policy.TierOf(key, value) != policy.Protected && e.labelRevoked(key) && !e.driverNeeds(key, value) {
 			delete(e.node.Labels, key)
 		}
 	}
@@ -39,6 +89,7 @@ func (e *edit) removeLabels() {
 			e.record.labels.Delete(key)
 		}
 	}
+	maps.DeleteFunc(e.record.theirs, func(key, _ string) bool { return e.labelRevoked(key) })
 }
 
 func (e *edit) labelRevoked(key string) bool {
@@ -51,4 +102,12 @@ func (e *edit) labelRevoked(key string) bool {
 	default:
 		return e.before != nil && e.before.labels[key] == nil
 	}
+}
+
+// driverNeeds spares a driver's label that the labeler once set from what is now a
+// hint. The driver would not put it back until it restarts. A wrong zone does go,
+// because the driver cannot register while that is there.
+func (e *edit) driverNeeds(key, value string) bool {
+	wrongZone := strings.HasSuffix(key, "/zone") && value != e.want.zone
+	return !wrongZone && e.want.has(func(o Outcome) bool { return o.Verdict == Hint && o.Key == key })
 }

@@ -9,19 +9,6 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// Phase is where a Node is in its life, which limits what may be done to it.
-type Phase int
-
-const (
-	// Running Nodes may have pods, so they get no NoExecute taint.
-	Running Phase = iota
-	// Held Nodes get all that is planned, and lose the startup taint.
-	Held
-	// Creating Nodes are being admitted as a kubelet's request. They get only
-	// what that kubelet could have set itself, and the startup taint.
-	Creating
-)
-
 // Reads are the last two good reads of an instance.
 type Reads struct {
 	Current *Instance
@@ -40,25 +27,25 @@ type Result struct {
 	// Identity says why the Node failed the identity check, if it did.
 	Identity error
 	Record   RecordState
+
+	// original is the Node that was given. owned is its record, and recorded is
+	// that of Node.
+	original        *v1.Node
+	owned, recorded record
 }
 
 // ForNode plans the labels and taints of a Node whose instance has been read.
 func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
-	owned, state := readRecord(p, node)
-	if state == RecordNewer {
-		return Result{Node: node, Record: state}
-	}
-	if _, sealed := node.Labels[SealLabel]; sealed && phase == Creating {
-		// Not a kubelet's request, but a restored Node. Adding to its record
+	if IsSealed(node) && phase == Creating {
+		// This is no kubelet's request, but a restored Node. Adding to its record
 		// here would break the seal.
 		return Hold(p, node)
 	}
-
 	e := edit{
 		policy: p,
 		phase:  phase,
 		node:   editable(node),
-		record: owned,
+		notes:  newRecord(),
 		want:   derive(p, node.Name, reads.Current),
 		// An impostor must not hide behind somebody's tagless instance.
 		uncertain: reads.Current.Tagless() && nameMatches(p, node.Name, reads.Current),
@@ -71,6 +58,11 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 		before := derive(p, node.Name, reads.Previous)
 		e.before = &before
 	}
+	owned, state := readRecord(p, node, e.plannedKeys())
+	if state == RecordNewer {
+		return Result{Node: node, Record: state}
+	}
+	e.record, e.tampered = owned.clone(), state == RecordTampered
 
 	e.setLabels()
 	e.removeLabels()
@@ -83,7 +75,14 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 	}
 	e.quietenRefusals()
 	e.record.write(e.node, phase != Creating)
-	return Result{Node: e.node, Changes: diff(node, e.node), Outcomes: e.want.outcomes, Identity: e.want.identity, Record: state}
+	if phase == Held || phase == Running && Differs(node, e.node) {
+		e.record.add(e.notes)
+		e.record.write(e.node, true)
+	}
+	return Result{
+		Node: e.node, Changes: diff(node, e.node), Outcomes: e.want.outcomes, Identity: e.want.identity, Record: state,
+		original: node, owned: owned, recorded: e.record,
+	}
 }
 
 // Hold adds the startup taint and nothing else.
@@ -111,7 +110,7 @@ func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
 
 // Cleanup plans the removal of all that either controller put on the Node.
 func Cleanup(p *policy.Policy, node *v1.Node) Result {
-	owned, state := readRecord(p, node)
+	owned, state := readRecord(p, node, nil)
 	if state == RecordNewer {
 		return Result{Node: node, Record: state}
 	}
@@ -130,7 +129,12 @@ type edit struct {
 	phase  Phase
 	node   *v1.Node
 	record record
-	want   wanted
+	// notes go into the record only if the Node is written anyway. They are about
+	// things that are already as planned, and an upgrade must not write to every
+	// Node just to add them.
+	notes    record
+	tampered bool
+	want     wanted
 	// before is what the previous read wanted. While it is nil, nothing that
 	// the labeler set is removed.
 	before *wanted
@@ -139,19 +143,31 @@ type edit struct {
 	uncertain bool
 }
 
-// quietenRefusals marks the refusals of what the Node has anyway: kOps' own
-// roles, and the hints that exist only for the autoscaler's simulation.
+// plannedKeys returns the label keys that either read calls for.
+func (e *edit) plannedKeys() []string {
+	keys := slices.Collect(maps.Keys(e.want.labels))
+	if e.before != nil {
+		keys = slices.AppendSeq(keys, maps.Keys(e.before.labels))
+	}
+	return keys
+}
+
+// quietenRefusals marks the refusals of what the Node has anyway, such as the roles
+// that kOps sets.
 func (e *edit) quietenRefusals() {
 	for i := range e.want.outcomes {
-		o := &e.want.outcomes[i]
+		o, has := &e.want.outcomes[i], false
 		switch {
 		case o.Kind == KindLabel && o.Verdict.Blocked():
 			value, present := e.node.Labels[o.Key]
-			o.Quiet = present && value == o.Value
+			has = present && value == o.Value
 		case o.Kind == KindTaint && (o.Verdict.Blocked() || o.Verdict == InvalidTaint):
-			o.Quiet = slices.ContainsFunc(e.node.Spec.Taints, func(t v1.Taint) bool {
+			has = slices.ContainsFunc(e.node.Spec.Taints, func(t v1.Taint) bool {
 				return t.Key == o.Key && t.Value == o.Value && (o.Effect == "" || o.Effect == t.Effect)
 			})
+		}
+		if has {
+			o.Quiet, o.Detail = true, "the Node has it from elsewhere, so nothing is lost"
 		}
 	}
 }

@@ -3,6 +3,8 @@ package plan
 import (
 	"strings"
 	"testing"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 func TestJoiningNode(t *testing.T) {
@@ -54,6 +56,32 @@ func TestJoiningNode(t *testing.T) {
 				caTaint + "ebs.csi.aws.com/agent-not-ready": ":NoExecute", caTaint + "karpenter.sh/unregistered": ":NoExecute", caTaint + ns + "pending": ":NoSchedule",
 				caTaint + "startup-taint.cluster-autoscaler.kubernetes.io/x": ":NoSchedule", caTaint + "node.kubernetes.io/unschedulable": ":NoSchedule",
 			},
+		},
+		"taints named not-ready": {
+			args: []string{autoscalerTags, "rules: [{taints: [{key: example.com/cache-not-ready, effect: NoSchedule}]}]"},
+			tags: tags{caTaint + "cni.istio.io/not-ready": "true:NoSchedule", caTaint + "example.com/disk-not-ready": ":NoSchedule"},
+			want: "example.com/cache-not-ready:NoSchedule",
+		},
+		"an operator's taint in the domain of the lifecycle taints": {
+			args: []string{autoscalerTags}, tags: tags{caTaint + "node.kubernetes.io/role": "edge:NoSchedule"}, want: "node.kubernetes.io/role=edge:NoSchedule",
+		},
+		"taint tags that sanitizing must not repair": {
+			args: []string{autoscalerTags, sanitizing},
+			tags: tags{caTaint + "a": "a:NoSchedule,b:NoExecute", caTaint + "b": "b=true:NoSchedule", caTaint + "c": "a b:NoSchedule"},
+			want: "c=a-b:NoSchedule", warn: []string{"invalid taint: one tag for each taint", "invalid taint: write VALUE:Effect"},
+		},
+		"hints for the autoscaler": {
+			args: []string{autoscalerTags, "--node-labeler-denied-prefixes=denied", allow + "topology.ebs.csi.aws.com,nvidia.com/gpu.count"},
+			tags: tags{
+				caLabel + "topology.ebs.csi.aws.com/zone": "us-east-1b", caLabel + "topology.ebs.csi.aws.com/region": "us-west-2",
+				caLabel + "vpc.amazonaws.com/has-trunk-attached": "true", caLabel + "nvidia.com/gpu.product": "A10G", caLabel + "nvidia.com/gpu.count": "1",
+				caLabel + "eks.amazonaws.com/capacityType": "SPOT", caLabel + "denied": "x", caTaint + "denied": ":NoSchedule", caLabel + role + "master": "",
+			},
+			node: []string{"topology.ebs.csi.aws.com/zone=us-east-1a"},
+			want: "nvidia.com/gpu.count=1 topology.ebs.csi.aws.com/zone=us-east-1a", warn: []string{"protected: master"},
+		},
+		"another cluster's instance": {
+			args: []string{"--node-labeler-cluster-id=other"}, tags: tags{ns + "a": "1", ns + "b": "1"}, node: []string{ns + "a=kubelet"},
 		},
 		"a taint that is there stays": {
 			args: []string{autoscalerTags}, tags: tags{caTaint + "a": "tag:NoSchedule"}, node: []string{"a=kubelet:NoSchedule"}, want: "a=kubelet:NoSchedule",
@@ -219,5 +247,43 @@ func TestSanitizedValuesStayDistinct(t *testing.T) {
 	long := strings.Repeat("a b", 40)
 	if a, b := sanitize(long+"1"), sanitize(long+"2"); a == b || len(a) != 63 {
 		t.Errorf("got %q and %q", a, b)
+	}
+}
+
+func TestAutoscalerTagDescribesANewNode(t *testing.T) {
+	p := policyOf(t, autoscalerTags)
+	serving, standby := instanceWith(tags{caLabel + "state": "serving"}), instanceWith(tags{caLabel + "state": "standby"})
+	joined := ForNode(p, nodeWith("state=serving"), Held, Reads{Current: serving}).Node
+	for name, node := range map[string]*v1.Node{"with a record": joined, "older than the record": nodeWith("state=serving")} {
+		if result := ForNode(p, node, Running, twice(serving)); Differs(node, result.Node) {
+			t.Errorf("%s: a Node that is as planned is written", name)
+		}
+		node = node.DeepCopy()
+		node.Labels["state"] = "retiring"
+		if node = ForNode(p, node, Running, Reads{Current: serving}).Node; shown(node) != "state=retiring" {
+			t.Errorf("%s: the owner's change became %q", name, shown(node))
+		}
+		if got := shown(ForNode(p, node, Running, Reads{Current: standby}).Node); got != "state=standby" {
+			t.Errorf("%s: after a change of the tag, the Node has %q", name, got)
+		}
+		if got := ForNode(p, node, Running, twice(instanceWith(nil))).Node; shown(got) != "state=retiring" || IsSealed(got) {
+			t.Errorf("%s: without the tag, the Node has %v", name, got.Labels)
+		}
+	}
+	delete(joined.Labels, "state")
+	if got := shown(ForNode(p, joined, Running, twice(serving)).Node); got != "" {
+		t.Errorf("a label that its owner removed came back as %q", got)
+	}
+}
+
+func TestWrongZoneFromAHintIsRemovedAndARightOneStays(t *testing.T) {
+	const key = "topology.ebs.csi.aws.com/zone"
+	for zone, want := range map[string]string{"us-east-1a": key + "=us-east-1a", "us-east-1b": ""} {
+		instance := instanceWith(tags{caLabel + key: zone})
+		instance.Zone = "us-east-1a"
+		node := ForNode(policyOf(t, "rules: [{labels: {"+key+": "+zone+"}}]"), nodeWith(), Held, twice(instance)).Node
+		if got := shown(ForNode(policyOf(t, autoscalerTags), node, Running, twice(instance)).Node); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

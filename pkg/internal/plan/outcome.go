@@ -24,6 +24,7 @@ const (
 	ForeignTaint     Verdict = "lifecycle taint"
 	WouldEvict       Verdict = "would evict"
 	LeftAlone        Verdict = "left alone"
+	Hint             Verdict = "hint"
 	IdentityMismatch Verdict = "identity mismatch"
 )
 
@@ -61,9 +62,11 @@ type Outcome struct {
 	Verdict Verdict
 	// Detail gives the cause and the remedy of any verdict but Applied.
 	Detail string
-	// Quiet is set on a refusal that costs nothing, because the Node already
-	// has the label or taint from elsewhere.
+	// Quiet is set on a refusal that costs nothing: the Node already has the label
+	// or taint from elsewhere, or the tag was never meant to be applied.
 	Quiet bool
+
+	fromAutoscaler bool
 }
 
 // Warns reports whether the operator should hear of the outcome.

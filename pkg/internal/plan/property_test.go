@@ -154,12 +154,14 @@ func TestForgedRecordGainsAKubeletNothing(t *testing.T) {
 	policies := anyPolicy(t)
 	rapid.Check(t, func(t *rapid.T) {
 		node := anyNode.Draw(t, "node")
-		labelled := ForNode(policies.Draw(t, "policy"), node, Held, twice(anyInstance.Draw(t, "instance"))).Node
+		p := policies.Draw(t, "policy")
+		labelled := ForNode(p, node, Held, twice(anyInstance.Draw(t, "instance"))).Node
 		forged := storedRecord{Version: rapid.IntRange(0, 2).Draw(t, "version"), Labels: rapid.SliceOf(validKeys).Draw(t, "labels"), Taints: taintValues(node)}
 		labelled.Annotations[RecordAnnotation] = mustMarshal(forged)
 
-		// All tags are revoked, and so is every grant.
-		after := ForNode(&policy.Policy{StartupTaint: policy.DefaultStartupTaint}, labelled, Running, twice(instanceWith(nil))).Node
+		// All tags are revoked. The grants stay, or go too.
+		p = rapid.SampledFrom([]*policy.Policy{p, {StartupTaint: policy.DefaultStartupTaint}}).Draw(t, "next policy")
+		after := ForNode(p, labelled, Running, twice(instanceWith(nil))).Node
 		for id := range taintValues(node) {
 			if _, kept := taintValues(after)[id]; !kept {
 				t.Fatalf("lifted the administrator's taint %s", id)
@@ -178,8 +180,13 @@ func TestMergePatchMakesThePlannedNode(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		node, next := anyNode.Draw(t, "node"), anyNode.Draw(t, "next")
 		node.ResourceVersion = "7"
-		patch, err := MergePatch(node, next)
-		if err != nil || !strings.Contains(string(patch), `"resourceVersion":"7"`) {
+		node.UID, next.UID = "u", "u"
+		guard, want := rapid.SampledFrom([]Guard{SameVersion, SameNode}).Draw(t, "guard"), `"resourceVersion":"7"`
+		if guard == SameNode && sameTaints(node, next) {
+			want = `"uid":"u"`
+		}
+		patch, err := MergePatch(node, next, guard)
+		if err != nil || !strings.Contains(string(patch), want) || strings.Contains(string(patch), `"labels":null`) {
 			t.Fatalf("%s is not guarded (%v)", patch, err)
 		}
 		original, _ := json.Marshal(node)

@@ -1,16 +1,12 @@
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"maps"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -27,11 +23,6 @@ const (
 	SealLabel        = policy.SealDomain + "/record"
 
 	recordVersion = 1
-
-	digestBytes  = 16
-	witnessBytes = 8
-	// maxWitnessKeys bounds the search in recoverGuarded to 4,096 subsets.
-	maxWitnessKeys = 12
 )
 
 // storedRecord is the annotation's JSON.
@@ -40,6 +31,7 @@ type storedRecord struct {
 	Labels  []string           `json:"labels,omitempty"`
 	Taints  map[taintID]string `json:"taints,omitempty"`
 	Passed  []taintID          `json:"passed,omitempty"`
+	Theirs  map[string]string  `json:"theirs,omitempty"`
 }
 
 type record struct {
@@ -51,10 +43,26 @@ type record struct {
 	// passed are planned taints that it must not add: they were already there,
 	// someone removed them, or they came too late.
 	passed sets.Set[taintID]
+	// theirs are other writers' labels that an autoscaler tag describes, with the
+	// tag's value.
+	theirs map[string]string
 }
 
 func newRecord() record {
-	return record{labels: sets.New[string](), taints: map[taintID]string{}, passed: sets.New[taintID]()}
+	return record{labels: sets.New[string](), taints: map[taintID]string{}, passed: sets.New[taintID](), theirs: map[string]string{}}
+}
+
+func (r record) add(other record) {
+	maps.Copy(r.labels, other.labels)
+	maps.Copy(r.taints, other.taints)
+	maps.Copy(r.passed, other.passed)
+	maps.Copy(r.theirs, other.theirs)
+}
+
+func (r record) clone() record {
+	clone := newRecord()
+	clone.add(r)
+	return clone
 }
 
 // RecordState says how far a Node's record can be believed.
@@ -70,7 +78,9 @@ const (
 	RecordNewer RecordState = "newer"
 )
 
-func readRecord(p *policy.Policy, node *v1.Node) (record, RecordState) {
+// readRecord returns what the labeler can be sure that it set. The planned label
+// keys speed up the recovery of a spoilt record.
+func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, RecordState) {
 	text, recorded := node.Annotations[RecordAnnotation]
 	seal, sealed := node.Labels[SealLabel]
 	r := newRecord()
@@ -90,12 +100,18 @@ func readRecord(p *policy.Policy, node *v1.Node) (record, RecordState) {
 		r.labels.Insert(stored.Labels...)
 		r.passed.Insert(stored.Passed...)
 		maps.Copy(r.taints, stored.Taints)
+		maps.Copy(r.theirs, stored.Theirs)
+		// A revocation that could not rewrite the record has narrowed the witness.
+		listed := guardedOf(r.labels)
+		if owned, found := findWitnessed(sealWitness, listed, listed); found {
+			r.labels.Delete(sets.List(listed.Difference(owned))...)
+		}
 		return r, RecordIntact
 	}
 
 	// Believe it only for labels that the kubelet could remove by itself, and
 	// that the labeler could have set.
-	onlyOrdinary := len(stored.Taints)+len(stored.Passed) == 0
+	onlyOrdinary := len(stored.Taints)+len(stored.Passed)+len(stored.Theirs) == 0
 	for _, key := range stored.Labels {
 		switch {
 		case policy.TierOf(key, "") != policy.Ordinary:
@@ -104,14 +120,19 @@ func readRecord(p *policy.Policy, node *v1.Node) (record, RecordState) {
 			r.labels.Insert(key)
 		}
 	}
-	if !sealed && readable && onlyOrdinary {
-		return r, RecordIntact
+	if !sealed {
+		// The labeler seals every restricted label that it sets, so it has set none.
+		if readable && onlyOrdinary {
+			return r, RecordIntact
+		}
+		return r, RecordTampered
 	}
 
 	// Restricted labels must stay revocable. If the seal cannot tell which were
 	// the labeler's, all that the policy grants are taken to be.
-	guarded, recovered := recoverGuarded(node, sealWitness)
-	r.labels.Insert(guarded...)
+	likely := guardedOf(sets.New(planned...))
+	guarded, recovered := findWitnessed(sealWitness, likely.Union(guardedOf(sets.KeySet(node.Labels))), likely)
+	maps.Copy(r.labels, guarded)
 	for key, value := range node.Labels {
 		if policy.TierOf(key, value) == policy.Restricted && p.Grants(key) && (!recovered || !isGuarded(key)) {
 			r.labels.Insert(key)
@@ -125,54 +146,15 @@ func readRecord(p *policy.Policy, node *v1.Node) (record, RecordState) {
 func (r record) write(node *v1.Node, seal bool) {
 	delete(node.Annotations, RecordAnnotation)
 	delete(node.Labels, SealLabel)
-	if r.labels.Len()+len(r.taints)+r.passed.Len() == 0 {
+	if r.labels.Len()+len(r.taints)+r.passed.Len()+len(r.theirs) == 0 {
 		return
 	}
-	stored := storedRecord{Version: recordVersion, Labels: sets.List(r.labels), Taints: r.taints, Passed: sets.List(r.passed)}
+	stored := storedRecord{Version: recordVersion, Labels: sets.List(r.labels), Taints: r.taints, Passed: sets.List(r.passed), Theirs: r.theirs}
 	text := mustMarshal(stored)
 	node.Annotations[RecordAnnotation] = text
 	if seal {
-		guarded := slices.DeleteFunc(stored.Labels, func(key string) bool { return !isGuarded(key) })
-		node.Labels[SealLabel] = digest(text, digestBytes) + "." + witness(guarded)
+		node.Labels[SealLabel] = digest(text, digestBytes) + "." + witness(sets.List(guardedOf(r.labels)))
 	}
-}
-
-// isGuarded reports whether the key is restricted and out of a kubelet's reach.
-func isGuarded(key string) bool {
-	return policy.TierOf(key, "") == policy.Restricted && !kubeletapis.IsKubeletLabel(key)
-}
-
-// witness is the second half of the seal: a digest of the owned guarded keys.
-func witness(sortedKeys []string) string {
-	return digest(strings.Join(sortedKeys, ","), witnessBytes)
-}
-
-// recoverGuarded finds which of the Node's guarded labels the witness covers.
-// Without this, a kubelet could keep a label for good by erasing the record
-// just before the label's grant is withdrawn. It cannot hide or add a guarded
-// label, so it cannot spoil the search.
-func recoverGuarded(node *v1.Node, want string) ([]string, bool) {
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(node.Labels)), func(key string) bool { return !isGuarded(key) })
-	if want == "" || len(keys) > maxWitnessKeys {
-		return nil, false
-	}
-	for mask := range 1 << len(keys) {
-		var subset []string
-		for i, key := range keys {
-			if mask&(1<<i) != 0 {
-				subset = append(subset, key)
-			}
-		}
-		if witness(subset) == want {
-			return subset, true
-		}
-	}
-	return nil, false
-}
-
-func digest(text string, size int) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:size])
 }
 
 func mustMarshal[T storedRecord | storedTagRecord](stored T) string {

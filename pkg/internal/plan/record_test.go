@@ -62,13 +62,18 @@ func TestBrokenSeal(t *testing.T) {
 		t.Errorf("with the owned keys recovered from the seal: got %s (%s), want %s", got, result.Record, want)
 	}
 
-	// With too many to search, every granted key that no tag backs goes.
-	for i := range maxWitnessKeys {
+	// Among many, the search still finds a set that is close to what is planned.
+	for i := range 30 {
 		node.Labels[fmt.Sprint("k8s.io/admin-", i)] = ""
 	}
-	labels := ForNode(p, node, Running, twice(instance)).Node.Labels
-	if len(labels) != maxWitnessKeys+2 || labels["own"] == "" || labels["tier"] == "" {
-		t.Errorf("without them: got %v", labels)
+	if _, kept := ForNode(p, node, Running, twice(instance)).Node.Labels[role+"admins"]; !kept {
+		t.Error("among 30 other restricted labels, the administrator's was removed")
+	}
+
+	// If the seal matches nothing, every granted key that no tag backs goes.
+	node.Labels[SealLabel] = "0.0"
+	if labels := ForNode(p, node, Running, twice(instance)).Node.Labels; len(labels) != 30+2 || labels["own"] == "" || labels["tier"] == "" {
+		t.Errorf("with a useless seal: got %v", labels)
 	}
 }
 

@@ -50,6 +50,7 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 	}
 	section, key, _ := strings.Cut(suffix, "/")
 	outcome := labelFromTag(tag, key, value)
+	outcome.fromAutoscaler = true
 	switch section {
 	case "resources", "autoscaling-options":
 		return Outcome{}, false
@@ -63,6 +64,9 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 		outcome.Kind = KindTaint
 		if taintValue, effect, err := policy.ParseTaintValue(value); err != nil {
 			outcome.refuse(InvalidTaint, err.Error())
+		} else if strings.ContainsAny(taintValue, "=:,") {
+			// Sanitizing would make one taint that nobody tolerates out of this.
+			outcome.refuse(InvalidTaint, "the value holds '=', ':' or ','; write VALUE:Effect, with the key in the tag's name and one tag for each taint")
 		} else {
 			outcome.Value, outcome.Effect = taintValue, effect
 		}
@@ -101,34 +105,4 @@ func fromRule(rule policy.Rule, instance *Instance) []Outcome {
 		expand(Outcome{Source: taint.Path, Kind: KindTaint, Effect: taint.Effect}, taint.Key, taint.Value)
 	}
 	return outcomes
-}
-
-// Unselected returns an outcome for each tag that no source reads, with the
-// flag that would select it.
-func Unselected(p *policy.Policy, instance *Instance) []Outcome {
-	tags := maps.Clone(instance.AllTags())
-	for _, outcome := range candidates(p, instance) {
-		delete(tags, outcome.Source)
-	}
-	var outcomes []Outcome
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		outcomes = append(outcomes, Outcome{
-			Source: key, TagValue: tags[key], Verdict: NotSelected, Detail: selectionHint(key, tags[key]),
-		})
-	}
-	return outcomes
-}
-
-func selectionHint(key, value string) string {
-	if _, ok := fromAutoscalerTag(key, value); ok {
-		return "--" + policy.FlagAutoscalerTags + " would read it"
-	}
-	switch {
-	case policy.CheckKey(policy.Namespace+key) == nil:
-		return fmt.Sprintf("--%s=%s would import it", policy.FlagImportTags, key)
-	case policy.CheckKey(key) == nil && policy.TierOf(key, value) != policy.Protected:
-		return fmt.Sprintf("--%s=%s would copy it", policy.FlagAllowedPrefixes, key)
-	default:
-		return fmt.Sprintf("--%s=%q would import it", policy.FlagImportTags, key+"=NAME")
-	}
 }

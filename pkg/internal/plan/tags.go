@@ -133,7 +133,7 @@ func (in TagInput) checkTag(key, value string, fits bool) string {
 		return fmt.Sprintf("the value is over EC2's limit of %d characters; shorten it", policy.MaxTagValueLength)
 	case in.Resource.Type == policy.ResourceInstance && in.Instance.MetadataTags &&
 		(!metadataTagKey.MatchString(key) || slices.Contains([]string{".", "..", "_index"}, key)):
-		return "instance metadata tags are on, so EC2 takes no '/' or space in a key; rename it with LABEL=TAGKEY"
+		return "instance metadata tags are on, so EC2 takes no '/' or space in a key; rename it with LABEL=TAGKEY, or under instanceTags"
 	case !fits:
 		return fmt.Sprintf("the resource is at EC2's limit of %d tags; remove some, or configure fewer", policy.MaxTagsPerResource)
 	}

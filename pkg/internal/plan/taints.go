@@ -3,6 +3,7 @@ package plan
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
@@ -55,7 +56,8 @@ func (e *edit) removeTaints() {
 		}
 	}
 	for id := range e.record.passed {
-		if e.taintRevoked(id) {
+		// While its tag is there, an entry for another agent's taint is not worth a write.
+		if e.taintRevoked(id) && !e.want.has(func(o Outcome) bool { return o.Verdict == ForeignTaint && idOf(o.taint()) == id }) {
 			e.record.passed.Delete(id)
 		}
 	}
@@ -85,7 +87,12 @@ func (e *edit) setTaints() {
 		case owned:
 			e.node.Spec.Taints[i].Value, e.record.taints[id] = o.Value, o.Value
 		case i >= 0:
-			e.record.passed.Insert(id)
+			if strings.HasPrefix(o.Key, "node.kubernetes.io/") {
+				// Records of earlier releases leave out the taints of this domain.
+				e.notes.passed.Insert(id)
+			} else {
+				e.record.passed.Insert(id)
+			}
 			if e.node.Spec.Taints[i].Value != o.Value {
 				o.refuse(LeftAlone, "the Node has a taint with this key and effect from elsewhere, which stays")
 			}

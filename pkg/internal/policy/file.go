@@ -26,6 +26,9 @@ func (p *Policy) addFile(found *Problems, path string, facts []FactSpec) {
 		return
 	}
 	root, err := parseYAML(data)
+	if err == nil {
+		_, err = measure(root, map[*yaml.Node]extent{})
+	}
 	if err != nil {
 		found.add(path, err)
 		return
@@ -100,7 +103,7 @@ func (p *Policy) addRules(list value, s scope) {
 			"taints": func(v value) { rule.Taints = p.readTaints(v, s) },
 		})
 		// A stray dash parts a match from its labels, which then go to every Node.
-		if len(rule.Labels)+len(rule.Taints) == 0 && len(*item.doc.found) == before && item.doc.values <= maxValues {
+		if len(rule.Labels)+len(rule.Taints) == 0 && len(*item.doc.found) == before {
 			item.check(errors.New("the rule has neither labels nor taints"))
 		}
 		p.Rules = append(p.Rules, rule)

@@ -221,3 +221,17 @@ func TestTaggerMayNotWriteKeysThatOthersTrust(t *testing.T) {
 		}
 	}
 }
+
+func TestFileCannotExpandIntoEndlessWork(t *testing.T) {
+	long := strings.Repeat("x", 200_000)
+	for want, content := range map[string]string{
+		"expands to more than 64 MiB": "importTags: [&a " + long + strings.Repeat(", *a", 50_000) + "]",
+		"inside its own anchor":       "rules: &a [*a]",
+		"at least 200 problems":       "rules:\n- match:\n    ? tag:" + long + "\n    : [" + strings.Repeat("[], ", 100_000) + "]",
+	} {
+		_, err := loadFile(t, NewOptions(TestFacts), header+content)
+		if err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 1<<20 {
+			t.Errorf("got %.200v, want %q", err, want)
+		}
+	}
+}

@@ -21,6 +21,10 @@ const (
 	LegacyClusterTag = "KubernetesCluster"
 )
 
+// ClusterNameTags have the cluster's ID as their value. They have no '/', which EC2
+// forbids where instance metadata tags are on.
+var ClusterNameTags = []string{LegacyClusterTag, "aws:eks:cluster-name", "eks:cluster-name", "eks:eks-cluster-name"}
+
 const (
 	autoscalerPrefix = "k8s.io/cluster-autoscaler/"
 	rolePrefix       = "k8s.io/role/"

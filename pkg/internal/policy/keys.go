@@ -17,7 +17,8 @@ const (
 	// NodeRestriction keeps kubelets out of it.
 	SealDomain = "node-labeler." + v1.LabelNamespaceNodeRestriction
 
-	roleDomain = "node-role.kubernetes.io"
+	roleDomain     = "node-role.kubernetes.io"
+	kopsRoleDomain = "node-role.kops.k8s.io"
 )
 
 // Tier says what it takes to set a label key.
@@ -42,9 +43,10 @@ var (
 	// roleByValueKeys name a role in their value.
 	roleByValueKeys = []string{"kubernetes.io/role", "node.k0sproject.io/role"}
 
+	controlPlaneKeys = []string{"kops.k8s.io/kops-controller-pki", "node.kubernetes.io/microk8s-controlplane"}
+
+	// protectedKeys belong to the kubelet or the stock controllers.
 	protectedKeys = []string{
-		"kops.k8s.io/kops-controller-pki",
-		"node.kubernetes.io/microk8s-controlplane",
 		v1.LabelHostname,
 		v1.LabelOSStable,
 		v1.LabelArchStable,
@@ -58,7 +60,7 @@ var (
 
 	// protectedDomains include their subdomains.
 	protectedDomains = []string{
-		"node-role.kops.k8s.io",
+		kopsRoleDomain,
 		"topology.kubernetes.io",
 		"failure-domain.beta.kubernetes.io",
 		"topology.k8s.aws",
@@ -71,19 +73,45 @@ var (
 
 // TierOf returns the tier of a label or taint, whatever its letter case.
 func TierOf(key, value string) Tier {
-	key, value = strings.ToLower(key), strings.ToLower(value)
-	domain, name := splitKey(key)
+	key = strings.ToLower(key)
+	domain, _ := splitKey(key)
 	switch {
-	case slices.Contains(protectedKeys, key),
-		within(domain, protectedDomains...),
-		domain == roleDomain && slices.Contains(controlPlaneRoles, name),
-		slices.Contains(roleByValueKeys, key) && slices.Contains(controlPlaneRoles, value):
+	case slices.Contains(protectedKeys, key), within(domain, protectedDomains...), MarksControlPlane(key, value):
 		return Protected
 	case within(domain, "kubernetes.io", "k8s.io"):
 		return Restricted
 	default:
 		return Ordinary
 	}
+}
+
+// MarksControlPlane reports whether some distribution takes the label to mean
+// that the Node is part of the control plane.
+func MarksControlPlane(key, value string) bool {
+	key, value = strings.ToLower(key), strings.ToLower(value)
+	domain, name := splitKey(key)
+	return slices.Contains(controlPlaneKeys, key) || within(domain, kopsRoleDomain) ||
+		domain == roleDomain && slices.Contains(controlPlaneRoles, name) ||
+		slices.Contains(roleByValueKeys, key) && slices.Contains(controlPlaneRoles, value)
+}
+
+// IsCSITopology reports whether a CSI driver sets the label from where the machine
+// is, as with topology.ebs.csi.aws.com/zone.
+func IsCSITopology(key string) bool {
+	domain, _ := splitKey(strings.ToLower(key))
+	parts := strings.Split(domain, ".")
+	return parts[0] == "topology" && slices.Contains(parts, "csi")
+}
+
+// IsDiscovered reports whether a driver on the Node sets the label from the
+// hardware that it finds.
+func IsDiscovered(key string) bool {
+	domain, _ := splitKey(key)
+	return within(domain, "feature.node.kubernetes.io") || hasAnyPrefix(key, "nvidia.com/cuda.", "nvidia.com/gpu.compute.") ||
+		slices.Contains([]string{
+			"vpc.amazonaws.com/has-trunk-attached",
+			"nvidia.com/gpu.product", "nvidia.com/gpu.count", "nvidia.com/gpu.memory", "nvidia.com/gpu.family", "nvidia.com/gpu.machine",
+		}, key)
 }
 
 // InNamespace reports whether the key is in the labeler's own namespace.

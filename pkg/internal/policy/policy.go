@@ -113,6 +113,31 @@ func (p *Policy) reads(tagKey string) bool {
 		p.referenced.Has(Fact{Kind: FactTag, Key: tagKey})
 }
 
+// ReadsAlike returns a tag key that the policy reads, and that differs from this
+// one only in letter case or in spaces at its ends.
+func (p *Policy) ReadsAlike(tagKey string) (string, bool) {
+	trimmed := strings.TrimSpace(tagKey)
+	domain, name := splitKey(trimmed)
+	candidates := []string{trimmed, strings.ToLower(domain) + "/" + name, strings.ToLower(trimmed)}
+	for _, imported := range p.Imports {
+		candidates = append(candidates, imported.Tag)
+	}
+	for _, fact := range p.facts() {
+		candidates = append(candidates, fact.Key)
+	}
+	for _, candidate := range candidates {
+		if strings.EqualFold(candidate, trimmed) && p.reads(candidate) && !p.reads(tagKey) {
+			return candidate, true
+		}
+	}
+	return "", false
+}
+
+// Writes reports whether the tagger maintains the tag with this key.
+func (p *Policy) Writes(tagKey string) bool {
+	return slices.ContainsFunc(p.InstanceTags, func(tag InstanceTag) bool { return tag.Key == tagKey })
+}
+
 func (p *Policy) facts() []Fact {
 	var facts []Fact
 	for _, rule := range p.Rules {

@@ -5,6 +5,12 @@ import (
 	"strings"
 )
 
+// A file can repeat one mistake thousands of times, in a value of any length.
+const (
+	maxProblems      = 200
+	maxProblemLength = 2000
+)
+
 // Problems is everything that is wrong with a configuration. Each entry starts
 // with the flag or the place in the file.
 type Problems []string
@@ -14,8 +20,14 @@ func (p Problems) Error() string {
 	if len(p) == 1 {
 		return p[0]
 	}
-	return fmt.Sprintf("the configuration has %d problems:\n  %s", len(p), strings.Join(p, "\n  "))
+	count := fmt.Sprint(len(p))
+	if p.full() {
+		count = "at least " + count
+	}
+	return fmt.Sprintf("the configuration has %s problems:\n  %s", count, strings.Join(p, "\n  "))
 }
+
+func (p Problems) full() bool { return len(p) >= maxProblems }
 
 // add records err, if there is one. Each line of a joined error is a problem.
 func (p *Problems) add(where string, err error) {
@@ -23,6 +35,12 @@ func (p *Problems) add(where string, err error) {
 		return
 	}
 	for line := range strings.SplitSeq(err.Error(), "\n") {
-		*p = append(*p, where+": "+line)
+		problem := where + ": " + line
+		if len(problem) > maxProblemLength {
+			problem = strings.ToValidUTF8(problem[:maxProblemLength/2]+"…"+problem[len(problem)-maxProblemLength/2:], "")
+		}
+		if !p.full() {
+			*p = append(*p, problem)
+		}
 	}
 }

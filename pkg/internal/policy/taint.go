@@ -61,12 +61,25 @@ func isLifecycleTaint(key string) bool {
 	}, domain)
 }
 
+// nodeLifecycleTaints are Kubernetes' own. Operators use other keys of their domain.
+var nodeLifecycleTaints = []string{
+	v1.TaintNodeNotReady, v1.TaintNodeUnreachable, v1.TaintNodeUnschedulable, v1.TaintNodeMemoryPressure, v1.TaintNodeDiskPressure,
+	v1.TaintNodePIDPressure, v1.TaintNodeNetworkUnavailable, v1.TaintNodeOutOfService,
+}
+
 // isAgentTaint reports whether a known agent adds and removes the taint.
 func isAgentTaint(key string) bool {
 	domain, name := splitKey(strings.ToLower(key))
-	return name == "agent-not-ready" ||
-		slices.Contains([]string{"node.kubernetes.io", "node.cloudprovider.kubernetes.io", "karpenter.sh"}, domain) ||
+	return name == "agent-not-ready" || slices.Contains(nodeLifecycleTaints, strings.ToLower(key)) ||
+		slices.Contains([]string{"node.cloudprovider.kubernetes.io", "karpenter.sh"}, domain) ||
 		slices.Contains([]string{"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}, key)
+}
+
+// IsNamedNotReady reports whether the key is named as agents name their startup
+// taints. In a tag, such a key only tells the autoscaler what a Node registers with.
+func IsNamedNotReady(key string) bool {
+	_, name := splitKey(strings.ToLower(key))
+	return name == "not-ready" || strings.HasSuffix(name, "-not-ready")
 }
 
 func checkStartupTaint(key string) error {

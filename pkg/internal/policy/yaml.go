@@ -12,17 +12,50 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// maxValues bounds the work that aliases can multiply a small file into.
-const maxValues = 200_000
+// These bound the work that aliases can multiply a small file into.
+const (
+	maxValues        = 200_000
+	maxExpandedBytes = 64 << 20
+)
+
+// extent is the size of a part of a file, with its aliases expanded.
+type extent struct{ values, bytes int }
+
+// measure takes time in proportion to the file as it is written, and stops at the
+// first part that is over a limit.
+func measure(node *yaml.Node, anchors map[*yaml.Node]extent) (extent, error) {
+	if node.Kind == yaml.AliasNode {
+		size, complete := anchors[node.Alias]
+		if !complete {
+			return extent{}, fmt.Errorf("line %d: the alias *%s is inside its own anchor", node.Line, node.Value)
+		}
+		return size, nil
+	}
+	size := extent{values: len(node.Content), bytes: len(node.Value)}
+	for _, child := range node.Content {
+		part, err := measure(child, anchors)
+		switch size.values, size.bytes = size.values+part.values, size.bytes+part.bytes; {
+		case err != nil:
+			return extent{}, err
+		case size.values > maxValues:
+			return extent{}, fmt.Errorf("the file expands to more than %d values", maxValues)
+		case size.bytes > maxExpandedBytes:
+			return extent{}, fmt.Errorf("with its aliases, the file expands to more than %d MiB", maxExpandedBytes>>20)
+		}
+	}
+	if node.Anchor != "" {
+		anchors[node] = size
+	}
+	return size, nil
+}
 
 // document is a YAML file being read.
 //
 // It is walked as a syntax tree, not decoded into structs: that keeps every
 // scalar as it was typed (1.10, 010, no), and finds all problems in one pass.
 type document struct {
-	name   string
-	found  *Problems
-	values int
+	name  string
+	found *Problems
 }
 
 // value is one place in a document. Its methods record a problem and return
@@ -42,7 +75,9 @@ func (v value) where() string {
 
 // check records err, if there is one, and reports whether all is well.
 func (v value) check(err error) bool {
-	v.doc.found.add(v.where(), err)
+	if err != nil && !v.doc.found.full() {
+		v.doc.found.add(v.where(), err)
+	}
 	return err == nil
 }
 
@@ -56,17 +91,16 @@ func (v value) child(node *yaml.Node, path *field.Path) value {
 // is reports whether v is a list or mapping with content to read. An omitted
 // one is empty, not wrong.
 func (v value) is(kind yaml.Kind, expected string) bool {
-	if v.node.ShortTag() == "!!null" || v.doc.values > maxValues {
+	if v.node.ShortTag() == "!!null" || v.doc.found.full() {
 		return false
-	}
-	if v.doc.values += len(v.node.Content); v.doc.values > maxValues {
-		return v.check(fmt.Errorf("the file expands to more than %d values", maxValues))
 	}
 	return v.node.Kind == kind || v.check(errors.New("expected "+expected))
 }
 
 func (v value) text() (string, bool) {
 	switch {
+	case v.doc.found.full():
+		return "", false
 	case v.node.Kind != yaml.ScalarNode:
 		return "", v.check(errors.New("expected a single value; put it in quotes if it starts with [ or {"))
 	case v.node.Style&yaml.TaggedStyle != 0 && v.node.Tag != "!!str":

@@ -18,9 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/spf13/pflag"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/tools/record"
 	cloudconfig "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
 	basemetrics "k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/testutil"
@@ -113,15 +111,11 @@ func (b *Bed) must(err error) {
 	}
 }
 
-type recorder struct {
-	record.EventRecorder
-	bed *Bed
-}
-
-func (r recorder) Event(object runtime.Object, _, reason, message string) {
-	r.bed.mu.Lock()
-	defer r.bed.mu.Unlock()
-	r.bed.events = append(r.bed.events, Event{Node: object.(*v1.Node).Name, Reason: reason, Message: message})
+// Record makes the Bed a nodes.Recorder.
+func (b *Bed) Record(node *v1.Node, _ string, reason nodes.Reason, message string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.events = append(b.events, Event{Node: node.Name, Reason: string(reason), Message: message})
 }
 
 // Process is what the controllers of one controller manager share.
@@ -147,7 +141,7 @@ func (b *Bed) NewProcess(args ...string) *Process {
 	b.must(err)
 	p.AWS = Client(b.AWS, p.Metrics)
 	p.Store = instances.NewStore(instances.Config{Policy: p.Policy, AWS: p.AWS, Metrics: p.Metrics, HasNode: p.Nodes.Has})
-	p.Events = nodes.NewEvents(recorder{bed: b}, p.Metrics)
+	p.Events = nodes.NewEvents(b, p.Metrics)
 	return p
 }
 

@@ -1,0 +1,126 @@
+package labeler
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+)
+
+// Conflicts are ordinary. After a few in a row, new labels are written without the
+// resource version, and after many an Event says why the taints are late.
+const fewConflicts, manyConflicts = 2, 10
+
+// apply makes the planned changes, unless this is a dry run or a repair that
+// must wait.
+func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) error {
+	if c.Policy.DryRun {
+		c.Events.SetDryRun(klog.FromContext(ctx), node, plan.KindLabel, describe(result.Changes))
+		return nil
+	}
+	if !plan.Differs(node, result.Node) {
+		state.settled = reads
+		return nil
+	}
+
+	// If the Node has agreed with these reads before, someone else has changed it.
+	// News from AWS is never held back, or a kubelet could put off the revocation
+	// of a label by picking a fight.
+	repair := reads == state.settled
+	if delay := time.Until(state.repairAt); repair && delay > 0 {
+		c.reportConflict(node, result)
+		c.queue.AddAfter(node.Name, delay)
+		return nil
+	}
+	err := c.patch(ctx, node, state, result.Node, plan.SameVersion)
+	if err != nil && state.opened.Load() && reads.Current != nil {
+		err = c.patchPart(ctx, node, state, result, err)
+	}
+	if err == nil {
+		state.settled = reads
+		logChanges(ctx, node, result)
+	}
+	if repair && state.patched == node.ResourceVersion {
+		c.countRepair(node, state)
+	}
+	return err
+}
+
+// patchPart writes what it can of a running Node's plan, after the whole has failed.
+// It returns nil only if nothing is left to write.
+func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, failure error) error {
+	if part := result.WithoutTaints(); apierrors.IsConflict(failure) && plan.Differs(node, part) &&
+		(result.Revokes() || c.queue.NumRequeues(node.Name) >= fewConflicts) {
+		switch err := c.patch(ctx, node, state, part, plan.SameNode); {
+		case err != nil:
+			failure = err
+		case !plan.Differs(part, result.Node):
+			return nil
+		}
+	}
+	if refusalIn(failure) != nil {
+		for _, part := range result.Restrictions() {
+			if refusalIn(c.patch(ctx, node, state, part, plan.SameNode)) == nil {
+				break
+			}
+		}
+	}
+	return failure
+}
+
+// refusalIn returns the API server's answer, if that was to refuse a write for
+// what is in it.
+func refusalIn(err error) *apierrors.StatusError {
+	refusal, answered := errors.AsType[*apierrors.StatusError](err)
+	if !answered || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err) {
+		return nil
+	}
+	return refusal
+}
+
+func (c *Controller) reportFailedWrite(ctx context.Context, node *v1.Node, state *nodeState, err error) error {
+	var o obstacle
+	switch refusal := refusalIn(err); {
+	case refusal != nil:
+		o.cause = rejectedError{refusal}
+	case apierrors.IsConflict(err) && c.queue.NumRequeues(node.Name) >= manyConflicts:
+		o.cause = errAlwaysChanging
+	default:
+		return nil
+	}
+	if state.opened.Load() {
+		c.countAs(state, stateOther)
+	} else {
+		c.countAs(state, stateHeld)
+	}
+	return c.postpone(ctx, node, state, o)
+}
+
+func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState, next *v1.Node, guard plan.Guard) error {
+	if err := nodes.Patch(ctx, c.client, node, next, guard); err != nil {
+		return err
+	}
+	state.patched = node.ResourceVersion
+	state.opened.Store(true)
+	return nil
+}
+
+func logChanges(ctx context.Context, node *v1.Node, result plan.Result) {
+	if logger := klog.FromContext(ctx).V(2); logger.Enabled() && len(result.Changes) > 0 {
+		logger.Info("Updated Node", "node", klog.KObj(node), "changes", describe(result.Changes))
+	}
+}
+
+func describe(changes []plan.Change) []string {
+	lines := make([]string, len(changes))
+	for i, change := range changes {
+		lines[i] = change.String()
+	}
+	return lines
+}

@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// Unselected returns an outcome for each tag that no source reads, with what it
+// would take to make a label of it.
+func Unselected(p *policy.Policy, instance *Instance) []Outcome {
+	tags := maps.Clone(instance.AllTags())
+	for _, outcome := range candidates(p, instance) {
+		delete(tags, outcome.Source)
+	}
+	var outcomes []Outcome
+	for _, key := range slices.Sorted(maps.Keys(tags)) {
+		outcomes = append(outcomes, Outcome{Source: key, TagValue: tags[key], Verdict: NotSelected, Detail: adviceFor(p, key, tags[key])})
+	}
+	return outcomes
+}
+
+func adviceFor(p *policy.Policy, key, value string) string {
+	_, isAutoscalerTag := fromAutoscalerTag(key, value)
+	switch meant, resembles := p.ReadsAlike(key); {
+	case resembles && strings.TrimSpace(key) != key:
+		return fmt.Sprintf("the key starts or ends with a space, so it is not the %q that the policy reads; rename the tag", meant)
+	case resembles:
+		return fmt.Sprintf("the key differs in letter case from the %q that the policy reads; rename the tag, or correct the policy", meant)
+	case strings.TrimSpace(key) != key:
+		return "the key starts or ends with a space, and no flag can name such a key; rename the tag"
+	case p.Writes(key):
+		return "the tagger writes this tag, so it cannot also be read"
+	case isAutoscalerTag:
+		return "--" + policy.FlagAutoscalerTags + " would read it"
+	}
+
+	// Judge the label that following the advice would yield. A rule stands in for
+	// the grant.
+	advice, label := flagFor(policy.FlagImportTags, key+"=NAME")+" would import it", Outcome{Kind: KindLabel, Key: policy.Namespace + "NAME", Value: value, FromRule: true}
+	if policy.CheckKey(policy.Namespace+key) == nil {
+		advice, label.Key = flagFor(policy.FlagImportTags, key)+" would import it", policy.Namespace+key
+	} else if policy.CheckKey(key) == nil && policy.TierOf(key, sanitize(value)) != policy.Protected {
+		advice, label.Key = flagFor(policy.FlagAllowedPrefixes, key)+" would copy it", key
+	}
+	if judge(p, &label); label.Verdict != Applied {
+		return advice + ", but " + label.Detail
+	}
+	return advice
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:=@+-]+$`)
+
+// flagFor returns a list flag with one entry, as it is to be typed into a shell.
+func flagFor(flag, entry string) string {
+	// A list flag is read as one line of CSV.
+	if strings.ContainsAny(entry, `,"`) {
+		entry = `"` + strings.ReplaceAll(entry, `"`, `""`) + `"`
+	}
+	if !plainWord.MatchString(entry) {
+		entry = "'" + strings.ReplaceAll(entry, "'", `'\''`) + "'"
+	}
+	return "--" + flag + "=" + entry
+}

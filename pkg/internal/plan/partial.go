@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// A kubelet can make the write of a whole plan fail. It can change its Node so
+// often that every write conflicts, or fill it until nothing more fits. The methods
+// here return parts of a running Node's plan that can land all the same. Each part
+// leaves the record true, so the next plan goes on from there.
+
+// Revokes reports whether the plan removes a label, or changes its value.
+func (r Result) Revokes() bool {
+	return slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Kind == KindLabel && c.Action != Add })
+}
+
+// WithoutTaints returns the Node with all of the plan but its taints. It is for
+// after a conflict: labels can be patched without the resource version.
+func (r Result) WithoutTaints() *v1.Node {
+	next, recorded := editable(r.Node), r.recorded
+	next.Spec.Taints, recorded.taints, recorded.passed = r.original.Spec.Taints, r.owned.taints, r.owned.passed
+	recorded.write(next, true)
+	return next
+}
+
+// Restrictions returns the Nodes to try after the API server has refused the whole
+// plan, the best first. Each only takes something from the Node.
+func (r Result) Restrictions() []*v1.Node {
+	parts := []*v1.Node{r.revoking(true), r.revoking(false), r.tainting(true), r.tainting(false)}
+	parts = slices.DeleteFunc(parts, func(part *v1.Node) bool { return !Differs(r.original, part) })
+	return slices.CompactFunc(parts, func(a, b *v1.Node) bool { return !Differs(a, b) })
+}
+
+// revoking touches no annotation. Unless newValues is set, it also makes no label
+// longer: one whose value is to change is removed.
+func (r Result) revoking(newValues bool) *v1.Node {
+	next := editable(r.original)
+	for key, value := range r.original.Labels {
+		switch planned, kept := r.Node.Labels[key]; {
+		case kept && planned == value, !policy.InNamespace(key) && !r.owned.labels.Has(key):
+		case kept && newValues:
+			next.Labels[key] = planned
+		default:
+			delete(next.Labels, key)
+		}
+	}
+	narrowSeal(next, r.owned.labels)
+	return next
+}
+
+// tainting adds the planned taints. Without the record, they will not be the
+// labeler's to remove later.
+func (r Result) tainting(withRecord bool) *v1.Node {
+	next, recorded, present := editable(r.original), r.owned.clone(), taintValues(r.original)
+	for _, taint := range r.Node.Spec.Taints {
+		if _, has := present[idOf(taint)]; !has {
+			next.Spec.Taints, recorded.taints[idOf(taint)] = append(next.Spec.Taints, taint), taint.Value
+		}
+	}
+	if withRecord && !sameTaints(r.original, next) {
+		recorded.write(next, true)
+	}
+	return next
+}

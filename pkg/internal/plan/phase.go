@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// Phase is where a Node is in its life, which limits what may be done to it.
+type Phase int
+
+const (
+	// Running Nodes may have pods, so they get no NoExecute taint.
+	Running Phase = iota
+	// Held Nodes get all that is planned, and lose the startup taint.
+	Held
+	// Creating Nodes are being admitted as a kubelet's request. They get only
+	// what that kubelet could have set itself, and the startup taint.
+	Creating
+)
+
+// newFor is how long after its creation a Node counts as new, if its pods may not
+// be listed.
+const newFor = 2 * time.Minute
+
+// History is what the caller knows about a Node's past.
+type History struct {
+	// SeenOpen is set if the caller has ever seen the Node without a hold.
+	SeenOpen  bool
+	FirstSeen time.Time
+	// Pods lists the Node's pods. It is called only if the answer matters.
+	Pods func() ([]v1.Pod, error)
+}
+
+// IsSealed reports whether the Node has the record's seal. The labeler writes that
+// only as it opens a Node, or later, and a kubelet cannot write it at all.
+func IsSealed(node *v1.Node) bool {
+	_, sealed := node.Labels[SealLabel]
+	return sealed
+}
+
+// PhaseOf says whether a Node that exists is Held or Running. A holding taint does
+// not settle that, because one can come back on a Node that has pods.
+func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history History) (Phase, error) {
+	if history.SeenOpen || IsSealed(node) {
+		return Running, nil
+	}
+	evicting := newNoExecuteTaints(p, node, instance)
+	if len(evicting) == 0 {
+		return Held, nil
+	}
+	pods, err := history.Pods()
+	if apierrors.IsForbidden(err) {
+		if history.FirstSeen.Sub(node.CreationTimestamp.Time) > newFor {
+			return Running, nil
+		}
+		return Held, nil
+	}
+	if err != nil {
+		return Running, err
+	}
+
+	var wasOpen, wouldEvict bool
+	for i := range pods {
+		pod := &pods[i]
+		if !ranHere(pod, node, instance) {
+			continue
+		}
+		wasOpen = wasOpen || !toleratesAHold(p, node, pod)
+		wouldEvict = wouldEvict || slices.ContainsFunc(evicting, func(taint v1.Taint) bool { return evicts(taint, pod) })
+	}
+	// A Node that was deleted and registered again gets its NoExecute taints back
+	// if all of its pods tolerate them.
+	if wasOpen && wouldEvict {
+		return Running, nil
+	}
+	return Held, nil
+}
+
+func newNoExecuteTaints(p *policy.Policy, node *v1.Node, instance *Instance) []v1.Taint {
+	var taints []v1.Taint
+	present := taintValues(node)
+	for id, o := range derive(p, node.Name, instance).taints {
+		if _, has := present[id]; !has && o.Effect == v1.TaintEffectNoExecute {
+			taints = append(taints, o.taint())
+		}
+	}
+	return taints
+}
+
+// ranHere leaves out static pods, which no hold keeps off, and the pods of an
+// earlier machine that had the Node's name.
+func ranHere(pod *v1.Pod, node *v1.Node, instance *Instance) bool {
+	if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static {
+		return false
+	}
+	placed := pod.CreationTimestamp.Time
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == v1.PodScheduled && condition.LastTransitionTime.After(placed) {
+			placed = condition.LastTransitionTime.Time
+		}
+	}
+	return !placed.Before(node.CreationTimestamp.Time) || !placed.Before(instance.LaunchTime)
+}
+
+// toleratesAHold takes either holding taint, because the hook can put the one in
+// the place of the other.
+func toleratesAHold(p *policy.Policy, node *v1.Node, pod *v1.Pod) bool {
+	holds := []v1.Taint{
+		{Key: p.StartupTaint, Effect: v1.TaintEffectNoSchedule},
+		{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule},
+	}
+	for _, taint := range node.Spec.Taints {
+		if taint.Key == p.StartupTaint && taint.Effect != v1.TaintEffectPreferNoSchedule {
+			holds = append(holds, taint)
+		}
+	}
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration v1.Toleration) bool {
+		return slices.ContainsFunc(holds, func(hold v1.Taint) bool { return tolerates(toleration, hold) })
+	})
+}
+
+func evicts(taint v1.Taint, pod *v1.Pod) bool {
+	ended := pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
+	return !ended && !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration v1.Toleration) bool {
+		return toleration.TolerationSeconds == nil && tolerates(toleration, taint)
+	})
+}
+
+func tolerates(toleration v1.Toleration, taint v1.Taint) bool {
+	return toleration.ToleratesTaint(logr.Discard(), &taint, false)
+}
