@@ -242,7 +242,7 @@ func (c *chaos) checkNoEviction() {
 }
 
 func (c *chaos) converge() {
-	c.must(harness.Poll(c.Context(), 3*timeout, func() error {
+	c.must(harness.Poll(c.Context(), 2*timeout, func() error {
 		c.supervise()
 		for name, m := range c.live {
 			node, err := c.admin.Get(c.Context(), name, metav1.GetOptions{})

@@ -125,7 +125,7 @@ func (c *chaos) registerAgain(name string, m *machine) {
 	c.holdAgain(name, m)
 	c.must(c.admin.Delete(c.Context(), name, metav1.DeleteOptions{}))
 	node := harness.NodeFor(m.instance, c.holds...)
-	node.Name, m.rivals, m.padded = name, sets.New[string](), false
+	node.Name, m.rivals, m.padded, m.registeredAgain = name, sets.New[string](), false, true
 	uid := c.register(node).UID
 	c.ever[string(uid)] = m
 	c.eventually(name)

@@ -38,6 +38,8 @@ type machine struct {
 	impostor bool
 	// meddled is set once its kubelet has edited our labels or the record.
 	meddled bool
+	// registeredAgain is set once its Node was deleted, and the records with it.
+	registeredAgain bool
 	// rivals are the taints that another writer has on it.
 	rivals sets.Set[string]
 	// padded is set while its annotations are full.
@@ -147,7 +149,7 @@ func (m *machine) converged(aws *fakeaws.Server) check {
 	}
 	return all(append(checks, pci, label(ns+"id", m.instance.ID), label("rev", aws.TagsOf("workers")[caLabel+"rev"]),
 		func(node *v1.Node) error {
-			if instanceTags["Job"] != node.Labels["job"] {
+			if instanceTags["Job"] != node.Labels["job"] && (node.Labels["job"] != "" || !m.registeredAgain) {
 				return fmt.Errorf("the tag Job is %q, but the label is %q", instanceTags["Job"], node.Labels["job"])
 			}
 			return nil

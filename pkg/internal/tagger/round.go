@@ -149,6 +149,7 @@ func (c *Controller) plan(j *job) {
 		result := plan.ForResource(c.Policy, plan.TagInput{
 			Node: j.node, Instance: j.snapshot.Current, Resource: resource, Actual: actual, Written: written,
 		})
+		j.state.keepUnanswered(resource, result.Written)
 		j.record[resource.ID] = result.Written
 		j.problems = append(j.problems, result.Problems...)
 		for _, change := range result.Changes {

@@ -128,3 +128,19 @@ func TestRefusedTagIsTriedAgainAfterFiveResyncs(t *testing.T) {
 		b.HasOneEvent(nodes.TaggingFailed, `tag "Job"`, "IAM")
 	})
 }
+
+func TestTagIsRemovedAlthoughTheAnswerToItsWriteWasLost(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := start(b)
+		name, id := r.join("a")
+		for _, before := range []string{"a", ""} {
+			r.timeToTag(id, before)
+			b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Lost, "CreateTags")})
+			b.Cluster.Edit(name, func(node *v1.Node) { node.Labels["job"] = "b" })
+			r.timeToTag(id, "b")
+			b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+			r.timeToTag(id, "")
+			b.Sleep(5 * time.Minute)
+		}
+	})
+}

@@ -94,6 +94,9 @@ func (c *Controller) settle(w write, failures map[string]error) {
 			})
 		default:
 			w.job.err = err
+			if w.op == create && awsapi.FailureOf(err) == awsapi.Other {
+				w.job.state.mayHaveWritten(tag, value)
+			}
 		}
 	}
 }

@@ -20,6 +20,8 @@ type nodeState struct {
 	attachedAt time.Time
 	// recent has the writes that a read may not show yet.
 	recent map[tagOn]recentWrite
+	// unanswered has the creates that failed without an answer, and so may have worked.
+	unanswered map[tagOn]recentWrite
 	// refused has the writes that EC2 would refuse again.
 	refused map[tagOn]refusal
 }
@@ -49,6 +51,16 @@ func (s *nodeState) wrote(tag tagOn, op operation, value string) {
 	}
 	s.recent[tag] = recentWrite{op: op, value: value, at: time.Now()}
 	delete(s.refused, tag)
+	if op == create {
+		delete(s.unanswered, tag)
+	}
+}
+
+func (s *nodeState) mayHaveWritten(tag tagOn, value string) {
+	if s.unanswered == nil {
+		s.unanswered = map[tagOn]recentWrite{}
+	}
+	s.unanswered[tag] = recentWrite{op: create, value: value, at: time.Now()}
 }
 
 func (s *nodeState) refuse(tag tagOn, r refusal) {
@@ -80,5 +92,23 @@ func (s *nodeState) overlay(resource plan.Resource, read map[string]string, read
 			delete(actual, tag.key)
 		}
 	}
+	for tag, write := range s.unanswered {
+		switch value, present := read[tag.key]; {
+		case tag.resource != resource:
+		case present && value == write.value:
+			written[tag.key] = write.value
+		case readAt.After(write.at.Add(readLag)):
+			delete(s.unanswered, tag)
+		}
+	}
 	return actual, written
+}
+
+// keepUnanswered keeps in a resource's new record the tags that may yet turn up.
+func (s *nodeState) keepUnanswered(resource plan.Resource, written map[string]string) {
+	for tag, write := range s.unanswered {
+		if _, kept := written[tag.key]; !kept && tag.resource == resource {
+			written[tag.key] = write.value
+		}
+	}
 }
