@@ -93,7 +93,7 @@ func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, n
 		}
 		stale = true
 		if next := plan.Cleanup(p, node).Node; plan.Differs(node, next) {
-			return nodes.Patch(ctx, client, node, next, plan.SameVersion)
+			return nodes.Patch(ctx, client, node, next)
 		}
 		return nil
 	})

@@ -69,6 +69,8 @@ func eachDocument(r io.Reader, each func(element) error) error {
 		return errors.New("it is empty")
 	case text[0] == '{' || text[0] == '[':
 		return eachJSONDocument(data, each)
+	case len(text) > maxYAMLSize:
+		return errYAMLTooLarge
 	default:
 		return eachYAMLDocument(data, each)
 	}

@@ -15,13 +15,16 @@ import (
 const (
 	maxDumpSize  = 1 << 30
 	maxDumpDepth = 32
+	// YAML is half as long as JSON, but takes many times its size in memory.
+	maxYAMLSize = 256 << 20
 	// The YAML decoder compares each field of an object with every other.
 	maxDumpFields = 1000
 )
 
 var (
-	errTooLarge = fmt.Errorf("it is larger than the limit of %d GiB; narrow it with --filters", maxDumpSize>>30)
-	errTooDeep  = fmt.Errorf("it is nested deeper than the limit of %d levels, which the AWS CLI never writes", maxDumpDepth)
+	errTooLarge     = fmt.Errorf("it is larger than the limit of %d GiB; narrow it with --filters", maxDumpSize>>30)
+	errYAMLTooLarge = fmt.Errorf("it is larger than the limit of %d MiB for YAML; save it with --output json", maxYAMLSize>>20)
+	errTooDeep      = fmt.Errorf("it is nested deeper than the limit of %d levels, which the AWS CLI never writes", maxDumpDepth)
 )
 
 // readText returns a file as UTF-8. Windows PowerShell's > writes UTF-16.
@@ -47,7 +50,7 @@ func readText(r io.Reader) (text []byte, err error) {
 
 func sizeOf(r io.Reader) (size int64, known bool) {
 	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		if info, err := file.Stat(); err == nil && (info.Mode().IsRegular() || info.IsDir()) {
 			return info.Size(), true
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
@@ -30,6 +31,8 @@ type nodeState struct {
 	askedByName bool
 	// patched is the resourceVersion that the last write replaced.
 	patched string
+	// written is the one that it made, if it was not guarded by a version.
+	written string
 	// settled are the reads that the Node last agreed with.
 	settled plan.Reads
 	// repairAt is when the next repair may be made.
@@ -48,6 +51,11 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	state.uid = node.UID
 	if state.patched == node.ResourceVersion {
 		// The informer has yet to deliver our own write, and will queue it.
+		return nil
+	}
+	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, state.written); err == nil && order < 0 {
+		// A plan from this version could undo that write, and no conflict would stop it.
+		c.queue.AddAfter(name, 100*time.Millisecond)
 		return nil
 	}
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
@@ -195,6 +196,53 @@ func TestFightDoesNotDelayARevocation(t *testing.T) {
 		fight(2 * time.Minute)
 		if r.label(name, pci) != "" {
 			b.Error("the label is still there after two periods")
+		}
+	})
+}
+
+func TestPassingErrorLeadsToNoPartialWrite(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, "rules: [{match: {'tag:Spot': x}, taints: [{key: spot, effect: NoSchedule}]}]")
+		name, id := r.join(web)
+		failures := 0
+		b.Cluster.Admit(func(node *v1.Node) error {
+			if failures++; failures <= 3 {
+				return apierrors.NewInternalError(errors.New("etcdserver: leader changed"))
+			}
+			if node.Labels[team] == "" {
+				b.Error("the label was removed")
+			}
+			return nil
+		})
+		b.AWS.Tag(id, fakeaws.Tags{team: "db", "Spot": "x"})
+		b.Sleep(2 * time.Minute)
+		b.AWS.Untag(id, "Spot")
+		b.Sleep(3 * time.Minute)
+		if taints := b.Cluster.Get(name).Spec.Taints; len(taints) > 0 || r.label(name, team) != "db" {
+			b.Errorf("the Node has %v and %v", taints, b.Cluster.Get(name).Labels)
+		}
+	})
+}
+
+func TestFullNodeCannotGetAroundTheBackOff(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, allowPCI)
+		name, id := r.join(fakeaws.Instance{Tags: fakeaws.Tags{team: "web"}})
+		b.Cluster.Admit(func(node *v1.Node) error {
+			if len(node.Annotations) > 0 {
+				return errors.New("too long")
+			}
+			return nil
+		})
+		b.AWS.Tag(id, fakeaws.Tags{pci: "true"})
+		b.Sleep(3 * time.Minute)
+		before := b.Cluster.Attempts()
+		for range 100 {
+			b.Cluster.Edit(name, setLabel(team, "rival"))
+			b.Sleep(100 * time.Millisecond)
+		}
+		if writes := b.Cluster.Attempts() - before; writes > 30 || len(b.Events(nodes.LabelConflict)) == 0 {
+			b.Errorf("tried %d writes in 10 s, with the Events %v", writes, b.Events(""))
 		}
 	})
 }

@@ -3,6 +3,7 @@ package labeler
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -40,7 +41,7 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState,
 	}
 	err := c.patch(ctx, node, state, result.Node, plan.SameVersion)
 	if err != nil && state.opened.Load() && reads.Current != nil {
-		err = c.patchPart(ctx, node, state, result, err)
+		err = c.patchPart(ctx, node, state, result, reads, err)
 	}
 	if err == nil {
 		state.settled = reads
@@ -54,7 +55,7 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState,
 
 // patchPart writes what it can of a running Node's plan, after the whole has failed.
 // It returns nil only if nothing is left to write.
-func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, failure error) error {
+func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads, failure error) error {
 	if part := result.WithoutTaints(); apierrors.IsConflict(failure) && plan.Differs(node, part) &&
 		(result.Revokes() || c.queue.NumRequeues(node.Name) >= fewConflicts) {
 		switch err := c.patch(ctx, node, state, part, plan.SameNode); {
@@ -64,35 +65,38 @@ func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeSt
 			return nil
 		}
 	}
-	if refusalIn(failure) != nil {
-		for _, part := range result.Restrictions() {
-			if refusalIn(c.patch(ctx, node, state, part, plan.SameNode)) == nil {
-				break
-			}
+	if !isRefusal(failure) {
+		return failure
+	}
+	for _, part := range result.Restrictions() {
+		if err := c.patch(ctx, node, state, part, plan.SameNode); err == nil {
+			break
+		} else if !isRefusal(err) {
+			return err
 		}
 	}
+	// All that these reads revoke has had its chance, so what follows is paced.
+	state.settled = reads
 	return failure
 }
 
-// refusalIn returns the API server's answer, if that was to refuse a write for
-// what is in it.
-func refusalIn(err error) *apierrors.StatusError {
-	refusal, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err) {
-		return nil
-	}
-	return refusal
+// isRefusal reports whether the API server would refuse the same write again. A
+// passing error must not lead to a partial write, which can lose something.
+func isRefusal(err error) bool {
+	// etcd's size limit comes back as an internal error, with one of two texts.
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
+		err != nil && (strings.Contains(err.Error(), "request is too large") || strings.Contains(err.Error(), "larger than max"))
 }
 
 func (c *Controller) reportFailedWrite(ctx context.Context, node *v1.Node, state *nodeState, err error) error {
 	var o obstacle
-	switch refusal := refusalIn(err); {
-	case refusal != nil:
-		o.cause = rejectedError{refusal}
+	switch rejection, answered := errors.AsType[*apierrors.StatusError](err); {
 	case apierrors.IsConflict(err) && c.queue.NumRequeues(node.Name) >= manyConflicts:
 		o.cause = errAlwaysChanging
-	default:
+	case !answered || apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return nil
+	default:
+		o.cause = rejectedError{rejection}
 	}
 	if state.opened.Load() {
 		c.countAs(state, stateOther)
@@ -103,7 +107,13 @@ func (c *Controller) reportFailedWrite(ctx context.Context, node *v1.Node, state
 }
 
 func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState, next *v1.Node, guard plan.Guard) error {
-	if err := nodes.Patch(ctx, c.client, node, next, guard); err != nil {
+	var err error
+	if guard == plan.SameNode {
+		state.written, err = nodes.PatchAnyVersion(ctx, c.client, node, next)
+	} else {
+		err = nodes.Patch(ctx, c.client, node, next)
+	}
+	if err != nil {
 		return err
 	}
 	state.patched = node.ResourceVersion

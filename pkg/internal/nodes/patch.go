@@ -20,10 +20,10 @@ const FieldManager = "aws-node-labeler"
 
 const acceptMetadata = runtime.ContentTypeProtobuf + ";as=PartialObjectMetadata;g=meta.k8s.io;v=v1," + runtime.ContentTypeJSON
 
-// Patch turns node into next, or fails with a conflict if the guard does not hold.
+// Patch turns node into next, or fails with a conflict if node is out of date.
 // Unlike an update, it keeps the fields that this client does not know.
-func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node, guard plan.Guard) error {
-	patch, err := plan.MergePatch(node, next, guard)
+func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node) error {
+	patch, err := plan.MergePatch(node, next, plan.SameVersion)
 	if err != nil {
 		return fmt.Errorf("encoding the patch for Node %s: %w", node.Name, err)
 	}
@@ -32,12 +32,26 @@ func Patch(ctx context.Context, client kubernetes.Interface, node, next *v1.Node
 	err = client.CoreV1().RESTClient().Patch(types.MergePatchType).Resource("nodes").Name(node.Name).
 		VersionedParams(&metav1.PatchOptions{FieldManager: FieldManager}, scheme.ParameterCodec).
 		SetHeader("Accept", acceptMetadata).Body(patch).Do(ctx).Error()
+	if err != nil {
+		return fmt.Errorf("patching Node %s: %w", node.Name, err)
+	}
+	return nil
+}
+
+// PatchAnyVersion is Patch with the guard plan.SameNode. It returns the Node's new
+// resource version.
+func PatchAnyVersion(ctx context.Context, client kubernetes.Interface, node, next *v1.Node) (string, error) {
+	patch, err := plan.MergePatch(node, next, plan.SameNode)
+	if err != nil {
+		return "", fmt.Errorf("encoding the patch for Node %s: %w", node.Name, err)
+	}
+	patched, err := client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: FieldManager})
 	// To the API server, a patch with another Node's UID is an attempt to change it.
 	if cause, ok := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid); ok && cause.Field == "metadata.uid" {
 		err = apierrors.NewConflict(v1.Resource("nodes"), node.Name, err)
 	}
 	if err != nil {
-		return fmt.Errorf("patching Node %s: %w", node.Name, err)
+		return "", fmt.Errorf("patching Node %s: %w", node.Name, err)
 	}
-	return nil
+	return patched.ResourceVersion, nil
 }

@@ -67,9 +67,13 @@ func (e *edit) ownerChanged(o *Outcome) bool {
 	if value, noted := e.record.theirs[o.Key]; noted {
 		return value == o.Value
 	}
-	// Spoiling the record must not let a kubelet take a label out of our hands.
+	if e.tampered {
+		// By spoiling the record, a kubelet must neither take an ordinary label out of
+		// our hands, nor get back a restricted one that its owner has removed.
+		return isGuarded(o.Key) && !e.tagChanged(o)
+	}
 	_, present := e.node.Labels[o.Key]
-	return present && !e.tagChanged(o) && (!e.tampered || isGuarded(o.Key))
+	return present && !e.tagChanged(o)
 }
 
 // tagChanged reports whether the previous read called for something else.

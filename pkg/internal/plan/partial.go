@@ -41,7 +41,7 @@ func (r Result) revoking(newValues bool) *v1.Node {
 	next := editable(r.original)
 	for key, value := range r.original.Labels {
 		switch planned, kept := r.Node.Labels[key]; {
-		case kept && planned == value, !policy.InNamespace(key) && !r.owned.labels.Has(key):
+		case kept && planned == value, !policy.InNamespace(key) && !r.owned.labels.Has(key) && !r.recorded.labels.Has(key):
 		case kept && newValues:
 			next.Labels[key] = planned
 		default:

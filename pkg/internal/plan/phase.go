@@ -51,8 +51,9 @@ func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history Histor
 	if history.SeenOpen || IsSealed(node) {
 		return Running, nil
 	}
-	evicting := newNoExecuteTaints(p, node, instance)
-	if len(evicting) == 0 {
+	want := derive(p, node.Name, instance)
+	evicting, overwrites := want.newNoExecuteTaints(node), want.overwritesOwner(node)
+	if len(evicting) == 0 && !overwrites {
 		return Held, nil
 	}
 	pods, err := history.Pods()
@@ -77,16 +78,25 @@ func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history Histor
 	}
 	// A Node that was deleted and registered again gets its NoExecute taints back
 	// if all of its pods tolerate them.
-	if wasOpen && wouldEvict {
+	if wasOpen && (wouldEvict || overwrites) {
 		return Running, nil
 	}
 	return Held, nil
 }
 
-func newNoExecuteTaints(p *policy.Policy, node *v1.Node, instance *Instance) []v1.Taint {
+// overwritesOwner reports whether an autoscaler tag would replace a label's value.
+// On a running Node, that value may be its owner's later change.
+func (w *wanted) overwritesOwner(node *v1.Node) bool {
+	return w.has(func(o Outcome) bool {
+		value, present := node.Labels[o.Key]
+		return o.fromAutoscaler && o.Kind == KindLabel && o.Verdict == Applied && present && value != o.Value
+	})
+}
+
+func (w *wanted) newNoExecuteTaints(node *v1.Node) []v1.Taint {
 	var taints []v1.Taint
 	present := taintValues(node)
-	for id, o := range derive(p, node.Name, instance).taints {
+	for id, o := range w.taints {
 		if _, has := present[id]; !has && o.Effect == v1.TaintEffectNoExecute {
 			taints = append(taints, o.taint())
 		}

@@ -37,6 +37,7 @@ func TestPhase(t *testing.T) {
 		"seen open":                            {seenOpen: true, listErr: broken, want: Running},
 		"sealed":                               {node: []string{SealLabel + "=x"}, listErr: broken, want: Running},
 		"no NoExecute, so pods are not listed": {effect: "NoSchedule", listErr: broken, want: Held},
+		"a label that its owner has changed":   {effect: "NoSchedule", node: []string{"state=retiring"}, pods: []v1.Pod{pod(registered)}, want: Running},
 		"an ordinary pod":                      {pods: []v1.Pod{pod(registered)}, want: Running},
 		"a pod that waited for the machine":    {pods: []v1.Pod{longPending}, want: Running},
 		"a pod that tolerates the hold":        {pods: []v1.Pod{pod(registered, ofHold)}, want: Held},
@@ -49,7 +50,7 @@ func TestPhase(t *testing.T) {
 		"forbidden, and young":                 {listErr: forbidden, age: time.Minute, want: Held},
 		"forbidden, and old":                   {listErr: forbidden, age: time.Hour, want: Running},
 	} {
-		node, instance := nodeWith(append(test.node, ns+"pending:NoSchedule")...), instanceWith(tags{caTaint + "a": ":" + cmp.Or(test.effect, "NoExecute")})
+		node, instance := nodeWith(append(test.node, ns+"pending:NoSchedule")...), instanceWith(tags{caLabel + "state": "serving", caTaint + "a": ":" + cmp.Or(test.effect, "NoExecute")})
 		node.CreationTimestamp, instance.LaunchTime = metav1.NewTime(registered), launched
 		got, err := PhaseOf(policyOf(t, autoscalerTags), node, instance, History{
 			SeenOpen: test.seenOpen, FirstSeen: registered.Add(test.age), Pods: func() ([]v1.Pod, error) { return test.pods, test.listErr },

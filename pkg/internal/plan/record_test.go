@@ -92,3 +92,18 @@ func TestWebhookLeavesASealedRecordWhole(t *testing.T) {
 		t.Errorf("a restored Node's record is %s", result.Record)
 	}
 }
+
+func TestKubeletGainsNothingFromARestrictedLabelThatIsNotOurs(t *testing.T) {
+	p, granted := policyOf(t, autoscalerTags, allow+pci), instanceWith(tags{caLabel + pci: "true"})
+	node := ForNode(p, nodeWith(pci+"=true"), Held, twice(granted)).Node
+
+	parts := ForNode(p, node, Running, Reads{Current: instanceWith(tags{caLabel + pci: "false"}), Previous: granted}).Restrictions()
+	if len(parts) == 0 || parts[0].Labels[pci] != "false" {
+		t.Errorf("a full Node would keep the old value: %v", parts)
+	}
+	delete(node.Labels, pci)
+	node.Annotations[RecordAnnotation] = "{"
+	if got := shown(ForNode(p, node, Running, twice(granted)).Node); got != "" {
+		t.Errorf("a spoilt record brought back %s", got)
+	}
+}

@@ -87,23 +87,28 @@ func (e *edit) setTaints() {
 		case owned:
 			e.node.Spec.Taints[i].Value, e.record.taints[id] = o.Value, o.Value
 		case i >= 0:
-			if strings.HasPrefix(o.Key, "node.kubernetes.io/") {
-				// Records of earlier releases leave out the taints of this domain.
-				e.notes.passed.Insert(id)
-			} else {
-				e.record.passed.Insert(id)
-			}
+			e.pass(o)
 			if e.node.Spec.Taints[i].Value != o.Value {
 				o.refuse(LeftAlone, "the Node has a taint with this key and effect from elsewhere, which stays")
 			}
 		case e.record.passed.Has(id):
 			o.refuse(LeftAlone, "someone removed this taint, or it is a NoExecute that came after the Node opened; add it with kubectl taint")
 		case evicts:
-			e.record.passed.Insert(id)
+			e.pass(o)
 			o.refuse(WouldEvict, "NoExecute is never added to a running Node; use NoSchedule, or replace the Node")
 		default:
 			e.node.Spec.Taints = append(e.node.Spec.Taints, o.taint())
 			e.record.taints[id] = o.Value
 		}
+	}
+}
+
+// pass records a planned taint that is not the labeler's to add.
+func (e *edit) pass(o *Outcome) {
+	if strings.HasPrefix(o.Key, "node.kubernetes.io/") {
+		// Records of earlier releases leave out the taints of this domain.
+		e.notes.passed.Insert(idOf(o.taint()))
+	} else {
+		e.record.passed.Insert(idOf(o.taint()))
 	}
 }

@@ -184,7 +184,7 @@ func (c *Controller) saveRecord(ctx context.Context, j *job) {
 		return
 	}
 	// This runs outside the round's own goroutine.
-	if err := contain.Panic(func() error { return nodes.Patch(ctx, c.client, j.node, next, plan.SameVersion) }); err != nil {
+	if err := contain.Panic(func() error { return nodes.Patch(ctx, c.client, j.node, next) }); err != nil {
 		j.err, j.writes = err, nil
 		return
 	}

@@ -52,6 +52,11 @@ func newCluster(t *testing.T) *Cluster {
 		defer c.mu.Unlock()
 		return true, node, c.writeLocked(node)
 	})
+	c.fake.PrependReactor("patch", "nodes", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		patch := action.(clienttesting.PatchAction)
+		node, err := c.patch(patch.GetName(), patch.GetPatch())
+		return true, node, err
+	})
 	return c
 }
 
@@ -118,7 +123,9 @@ func (c *Cluster) writeLocked(node *v1.Node) error {
 		return apierrors.NewConflict(nodeResource.GroupResource(), node.Name, errors.New("the Node has changed"))
 	}
 	if c.admit != nil {
-		if err := c.admit(node); err != nil {
+		if err := c.admit(node); apierrors.IsInternalError(err) {
+			return err
+		} else if err != nil {
 			return apierrors.NewForbidden(nodeResource.GroupResource(), node.Name, err)
 		}
 	}
