@@ -15,8 +15,8 @@ import (
 // controller asserts its type, and quietly stays off on any other.
 func newCloud(c *config.CompletedConfig) (cloudprovider.Interface, error) {
 	shared := c.ComponentConfig.KubeCloudShared
-	if name := cmp.Or(shared.CloudProvider.Name, awsv1.ProviderName); name != awsv1.ProviderName {
-		return nil, fmt.Errorf("unknown cloud provider %q; set --cloud-provider=%s", name, awsv1.ProviderName)
+	if err := checkProvider(shared.CloudProvider.Name); err != nil {
+		return nil, err
 	}
 	cloud, err := cloudprovider.InitCloudProvider(awsv1.ProviderName, shared.CloudProvider.CloudConfigFile)
 	if err != nil {
@@ -29,6 +29,13 @@ func newCloud(c *config.CompletedConfig) (cloudprovider.Interface, error) {
 		klog.InfoS("The cluster has no ID, which a later release of the stock cloud will require")
 	}
 	return cloud, nil
+}
+
+func checkProvider(name string) error {
+	if cmp.Or(name, awsv1.ProviderName) != awsv1.ProviderName {
+		return fmt.Errorf("unknown cloud provider %q; set --cloud-provider=%s", name, awsv1.ProviderName)
+	}
+	return nil
 }
 
 // noCloud stands in for the stock cloud in standalone mode. The framework

@@ -26,6 +26,8 @@ import (
 const (
 	labelerName = "node-labeler"
 	taggerName  = "instance-tagger"
+
+	flagCheck = labelerName + "-check-config"
 )
 
 // errReported stands for an error that the stock command has printed.
@@ -51,6 +53,24 @@ func Main() int {
 	return 1
 }
 
+// check makes the checks that the stock command would make after configure, as far
+// as they need nothing outside the pod.
+func (m *manager) check(cmd *cobra.Command, controllers []string) error {
+	errs := []error{m.stock.Validate(controllers, app.ControllersDisabledByDefault.List(), m.aliases, app.AllWebhooks, app.DisabledByDefaultWebhooks)}
+	if !m.mode.standalone() {
+		errs = append(errs, checkProvider(m.stock.KubeCloudShared.CloudProvider.Name))
+	}
+	if m.aws.Cloud.Global.Zone != "" {
+		_, err := m.aws.Region(cmd.Context())
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), "The configuration is valid.")
+	return nil
+}
+
 func printError(err error) {
 	fmt.Fprintf(os.Stderr, "Error: %v\n", err)
 }
@@ -70,6 +90,8 @@ func newCommand() (*cobra.Command, error) {
 	stockTagging := &tagging.ControllerWrapper{}
 	stockTagging.Options.AddFlags(flags.FlagSet("tagging controller"))
 	m.options.AddLabelerFlags(flags.FlagSet(labelerName + " controller"))
+	checkOnly := flags.FlagSet(labelerName+" controller").Bool(flagCheck, false,
+		"Check the flags and the files that they name, and exit. This calls neither AWS nor the cluster. The plugin does not have this flag.")
 	m.options.AddTaggerFlags(flags.FlagSet(taggerName + " controller"))
 
 	controllers := maps.Clone(app.DefaultInitFuncConstructors)
@@ -94,6 +116,9 @@ func newCommand() (*cobra.Command, error) {
 		verflag.PrintAndExitIfRequested()
 		if err := m.configure(cmd.Flags()); err != nil {
 			return err
+		}
+		if *checkOnly {
+			return m.check(cmd, app.ControllerNames(controllers))
 		}
 		if err := runStock(cmd, args); err != nil {
 			return errReported

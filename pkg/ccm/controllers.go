@@ -60,7 +60,8 @@ func (m *manager) constructor(name string, built func() runner) app.ControllerIn
 				return nil, false, err
 			}
 			m.leading.Do(func() {
-				m.term.begin(ctx)
+				m.status.Release.Leader, m.status.Successor = m.term.begin(ctx)
+				m.term.run(ctx, m.status.Run)
 				m.term.run(ctx, func(ctx context.Context) { m.sender.Run(ctx, events.CoreV1()) })
 				m.term.run(ctx, m.store.Resync)
 			})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -20,8 +21,12 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
 )
+
+// nodeNameVariable names the Node that the pod runs on. The chart sets it.
+const nodeNameVariable = "NODE_NAME"
 
 // manager carries our part through the stages of the stock command: flags,
 // then configure, then initialize on every replica, then the controllers' start
@@ -42,6 +47,7 @@ type manager struct {
 	// Set by initialize.
 	store   *instances.Store
 	sender  *nodes.Sender
+	status  *status.Writer
 	labeler *labeler.Controller
 	tagger  *tagger.Controller
 
@@ -90,10 +96,13 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 	m.store = instances.NewStore(instances.Config{Policy: m.policy, AWS: client, Metrics: measures, HasNode: cache.Has})
 	m.sender = nodes.NewSender()
 	events := nodes.NewEvents(m.sender, measures)
+	brake := labeler.NewBrake(m.policy.MaxDisruption, cache.Names)
+	m.status = m.newStatusWriter(c, brake, cache, events, client)
 
 	if m.mode.labeler {
 		m.labeler, err = labeler.New(labeler.Config{
-			Policy: m.policy, Nodes: cache, Store: m.store, Events: events, Metrics: measures, InProcess: m.mode.stockNodes,
+			Policy: m.policy, Nodes: cache, Store: m.store, Events: events, Metrics: measures,
+			Brake: brake, OwnNode: os.Getenv(nodeNameVariable), InProcess: m.mode.stockNodes,
 		})
 		if err != nil {
 			return err

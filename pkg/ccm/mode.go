@@ -68,6 +68,9 @@ func (m *manager) configure(flags *pflag.FlagSet) error {
 		}
 	}
 	m.logMode()
+	for _, warning := range m.policy.Warnings {
+		klog.InfoS("A rule will not do what it seems to", "warning", warning)
+	}
 	return nil
 }
 
@@ -159,7 +162,7 @@ func (m *manager) logMode() {
 func warnOfUnusedFlags(flags *pflag.FlagSet) {
 	flags.Visit(func(flag *pflag.Flag) {
 		for _, controller := range []string{labelerName, taggerName} {
-			if strings.HasPrefix(flag.Name, controller+"-") {
+			if strings.HasPrefix(flag.Name, controller+"-") && flag.Name != flagCheck {
 				klog.InfoS("Flag has no effect, because --controllers does not name its controller", "flag", flag.Name, "controller", controller)
 			}
 		}

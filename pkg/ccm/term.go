@@ -49,20 +49,21 @@ func newTerm(ctx context.Context, c *config.CompletedConfig) *term {
 
 // begin is called when this replica has just won the lease. The stock command
 // keeps its identity to itself, so begin reads that from the lease.
-func (t *term) begin(ctx context.Context) {
+func (t *term) begin(ctx context.Context) (identity string, hadPredecessor bool) {
 	if t.leases == nil {
-		return
+		return "", false
 	}
 	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
 	defer cancel()
 	lease, err := t.leases.Get(ctx, t.leaseName, metav1.GetOptions{})
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Could not read the lease, so it will not be released at the end")
-		return
+		return "", false
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.holder = ptr.Deref(lease.Spec.HolderIdentity, "")
+	return t.holder, ptr.Deref(lease.Spec.LeaseTransitions, 0) > 0
 }
 
 // run starts work that stops when either ctx or the term ends.

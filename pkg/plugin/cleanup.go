@@ -14,6 +14,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
 const kindRecord plan.Kind = "record"
@@ -30,21 +31,26 @@ taint. Without --confirm it only shows what it would remove.
 Stop the controllers first, or they put it all back. Tags in AWS stay.`,
 		ValidArgsFunction: o.completeNodes,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			p, _, err := o.load()
+			s, origin, err := o.connect(cmd)
 			if err != nil {
 				return err
 			}
-			client, err := o.client()
-			if err != nil {
-				return err
-			}
-			found, err := getNodes(cmd.Context(), client, names, selector)
+			found, err := getNodes(cmd.Context(), s.kube, names, selector)
 			if err != nil {
 				return err
 			}
 
+			note(cmd, origin)
+			// Whoever may not read the status still gets to clean up.
+			statuses, _ := o.findStatuses(cmd, s.kube)
+			for _, f := range statuses {
+				if f.Liveness != status.Gone {
+					note(cmd, fmt.Sprintf("warning: the controller of the status %s seems to be running, and would put it all back; stop it first", f))
+				}
+			}
+
 			// A failure still shows what was removed before it.
-			doc, failure := cleanAll(cmd.Context(), client, p, found, confirm)
+			doc, failure := s.cleanAll(found, confirm)
 			if err := o.output.print(cmd.OutOrStdout(), doc); err != nil {
 				return err
 			}
@@ -63,11 +69,14 @@ Stop the controllers first, or they put it all back. Tags in AWS stay.`,
 	return cmd
 }
 
-func cleanAll(ctx context.Context, client kubernetes.Interface, p *policy.Policy, found []v1.Node, confirm bool) (planDocument, error) {
+func (s session) cleanAll(found []v1.Node, confirm bool) (planDocument, error) {
+	ctx, client, p, progress := s.cmd.Context(), s.kube, s.policy, progressOf(s.cmd)
+	defer progress.clear()
 	doc := planDocument{Nodes: []nodeReport{}}
 	for i := range found {
 		node := &found[i]
 		if confirm {
+			progress.show("Cleaning Nodes", i, len(found))
 			var err error
 			if node, err = clean(ctx, client, p, node); apierrors.IsNotFound(err) {
 				continue

@@ -4,19 +4,20 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"k8s.io/component-base/version"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
 // Main runs the plugin with the process's arguments, and returns its exit code.
@@ -29,13 +30,30 @@ func Main() int {
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
 		cmd.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
-	if err := cmd.ExecuteContext(ctx); err != nil {
-		for line := range strings.SplitSeq("error: "+strings.TrimSpace(err.Error()), "\n") {
-			fmt.Fprintln(os.Stderr, printable(line))
-		}
+	err := cmd.ExecuteContext(ctx)
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	if err != nil {
+		printError(os.Stderr, err)
 		return 1
 	}
 	return 0
+}
+
+// exitCode ends a command that has already said all that there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+
+func printError(w io.Writer, err error) {
+	for line := range strings.SplitSeq("error: "+strings.TrimSpace(err.Error()), "\n") {
+		// cobra indents its suggestions with a tab.
+		if suggestion, indented := strings.CutPrefix(line, "\t"); indented {
+			line = "  " + suggestion
+		}
+		fmt.Fprintln(w, printable(line))
+	}
 }
 
 // options are the flags that all subcommands share.
@@ -44,7 +62,7 @@ type options struct {
 	policy *policy.Options
 	output format
 
-	cloudConfig, region, profile string
+	values, cloudConfig, region, profile string
 }
 
 func newCommand() *cobra.Command {
@@ -54,10 +72,11 @@ func newCommand() *cobra.Command {
 		Short: "Show what aws-node-labeler does to Nodes, and why",
 		Long: `Show what aws-node-labeler does to Nodes, and why.
 
-Give it the --node-labeler-* and --instance-tagger-* flags that the controller
-has, or is to have. It does not read them from the cluster.`,
+A command that talks to the cluster goes by the running controller's configuration.
+To try another, give --values, or the --node-labeler-* and --instance-tagger-* flags.
+These then are the whole configuration.`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl node-labeler"},
-		Version:       releaseVersion(),
+		Version:       version.Get(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -66,21 +85,13 @@ has, or is to have. It does not read them from the cluster.`,
 	o.policy.AddLabelerFlags(flags)
 	o.policy.AddTaggerFlags(flags)
 	flags.VarP(&o.output, "output", "o", "Output format: json or yaml. The default is a table.")
+	flags.StringVar(&o.values, "values", "", "Path of a Helm values file to take the configuration from.")
 	flags.StringVar(&o.cloudConfig, "cloud-config", "", "Path of the controller's cloud config, for its region, role, endpoints and cluster ID.")
 	flags.StringVar(&o.region, "region", "", "AWS region. Defaults to the cloud config's, then the AWS configuration's, then that of the Nodes.")
 	flags.StringVar(&o.profile, "profile", "", "Profile in the shared AWS configuration.")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output",
 		cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
 
-	cmd.AddCommand(newPlanCommand(o), newExplainCommand(o), newValidateCommand(o), newIAMPolicyCommand(o), newCleanupCommand(o))
+	cmd.AddCommand(newStatusCommand(o), newApproveCommand(o), newPlanCommand(o), newExplainCommand(o), newValidateCommand(o), newIAMPolicyCommand(o), newCleanupCommand(o))
 	return cmd
-}
-
-// releaseVersion is set by make release. go install records the module's.
-func releaseVersion() string {
-	linked := version.Get().GitVersion
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(linked, "v0.0.0-master") {
-		return info.Main.Version
-	}
-	return linked
 }

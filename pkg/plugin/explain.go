@@ -3,6 +3,7 @@ package plugin
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,22 +14,24 @@ import (
 func newExplainCommand(o *options) *cobra.Command {
 	return &cobra.Command{
 		Use:               "explain NODE",
-		Short:             "Show the fate of each of a Node's tags, and why it is held",
+		Short:             "Show the fate of each of a Node's tags and of each rule, and why it is held",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: o.completeNodes,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			p, config, err := o.load()
+			session, origin, err := o.connect(cmd)
 			if err != nil {
 				return err
 			}
-			subjects, err := o.readLive(cmd.Context(), p, config, names, "")
+			subjects, err := session.readLive(names, "")
 			if err != nil {
 				return err
 			}
+			note(cmd, origin)
+			p := session.policy
 			s := subjects[0]
 			doc := explanation{nodeReport: reportOn(p, s), read: s.instance != nil}
 			if doc.read {
-				doc.Entries = append(doc.Entries, entriesOf(plan.Unselected(p, s.instance), nil)...)
+				doc.Entries = append(doc.Entries, entriesOf(slices.Concat(plan.Unmatched(p, s.instance), plan.Unselected(p, s.instance)), nil)...)
 			}
 			doc.Held = whyHeld(p, s, doc.Unknown)
 			return o.output.print(cmd.OutOrStdout(), doc)
@@ -80,7 +83,7 @@ func (e explanation) rows() [][]string {
 		rows = append(rows, nil, []string{"SOURCE", "TARGET", "RESULT", "DETAIL"})
 	}
 	for _, entry := range e.Entries {
-		rows = append(rows, []string{entry.source(), entry.yields(), entry.Result, entry.Detail})
+		rows = append(rows, []string{entry.source(), entry.yields(), entry.result(), entry.Detail})
 	}
 	return rows
 }

@@ -26,7 +26,7 @@ It covers the labeler and the tagger. In-process, the stock controllers need
 their own policy as well. The region decides the partition in the ARNs.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, config, err := o.load()
+			p, config, err := o.load(cmd)
 			if err != nil {
 				return err
 			}
@@ -68,7 +68,7 @@ func (iamPolicy) rows() [][]string { return nil }
 func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolicy {
 	// Describe calls cannot be scoped to resources.
 	doc := iamPolicy{Version: "2012-10-17", Statement: []iamStatement{
-		{Sid: "Read", Effect: "Allow", Action: readActions(p), Resource: []string{"*"}},
+		{Sid: "Read", Effect: "Allow", Action: facts.ReadActions(p), Resource: []string{"*"}},
 	}}
 	var keys, scoped, unscoped []string
 	for _, tag := range p.InstanceTags {
@@ -105,17 +105,6 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 		allowWrites("TagAttached", unscoped)
 	}
 	return doc
-}
-
-func readActions(p *policy.Policy) []awsapi.Action {
-	var actions []awsapi.Action
-	for _, source := range facts.UsedBy(p) {
-		actions = append(actions, source.Action)
-	}
-	if p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface) {
-		actions = append(actions, awsapi.DescribeTags)
-	}
-	return actions
 }
 
 // sidFor names the statement for one of the tags that name a cluster.

@@ -41,23 +41,6 @@ type subject struct {
 	resourceTags map[string]map[string]string
 }
 
-// load reads the policy and the cloud config as the controller does.
-func (o *options) load() (*policy.Policy, awsapi.Config, error) {
-	p, err := o.policy.Load()
-	if err != nil {
-		return nil, awsapi.Config{}, err
-	}
-	config, err := awsapi.ReadConfig(o.cloudConfig)
-	if err != nil {
-		return nil, awsapi.Config{}, err
-	}
-	p.ClusterID, config.Profile = cmp.Or(p.ClusterID, config.ClusterID()), o.profile
-	if o.region != "" {
-		config.Cloud.Global.Zone, config.Cloud.Global.Region = "", o.region
-	}
-	return p, config, nil
-}
-
 func (o *options) client() (kubernetes.Interface, error) {
 	config, err := o.kube.ToRESTConfig()
 	if clientcmd.IsEmptyConfig(err) {
@@ -94,11 +77,11 @@ func getNodes(ctx context.Context, client kubernetes.Interface, names []string, 
 }
 
 // readLive reads Nodes from the cluster and their instances from AWS.
-func (o *options) readLive(ctx context.Context, p *policy.Policy, config awsapi.Config, names []string, selector string) ([]subject, error) {
-	kube, err := o.client()
-	if err != nil {
-		return nil, err
-	}
+func (s session) readLive(names []string, selector string) ([]subject, error) {
+	ctx, kube, p, config := s.cmd.Context(), s.kube, s.policy, s.aws
+	progress := progressOf(s.cmd)
+	defer progress.clear()
+	progress.show("Listing Nodes", 0, 0)
 	found, err := getNodes(ctx, kube, names, selector)
 	if err != nil {
 		return nil, err
@@ -119,7 +102,7 @@ func (o *options) readLive(ctx context.Context, p *policy.Policy, config awsapi.
 	if err != nil {
 		return nil, err
 	}
-	snapshots, err := instances.ReadOnce(ctx, client, p, sets.List(ids))
+	snapshots, err := instances.ReadOnce(ctx, client, p, sets.List(ids), progress.show)
 	if err != nil {
 		return nil, awsError(client, err)
 	}

@@ -16,8 +16,11 @@ import (
 // readOffline gives each instance in the files the Node that it would register.
 func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subject, error) {
 	d := newDump(p)
-	for _, file := range files {
-		if err := readDumpFile(cmd, d, file); err != nil {
+	progress := progressOf(cmd)
+	for i, file := range files {
+		progress.show("Reading files", i, len(files))
+		err := readDumpFile(cmd, d, file)
+		if progress.clear(); err != nil {
 			return nil, err
 		}
 	}

@@ -89,7 +89,7 @@ func TestOfflinePlanSaysWhatItLacks(t *testing.T) {
 {"AutoScalingGroups": [{"AutoScalingGroupName": "web", "AvailabilityZones": ["us-east-1a"], "Instances": [{"InstanceId": "i-0000000000000dead"}],
   "Tags": [{"Key": "k8s.io/cluster-autoscaler/node-template/taint/web", "Value": ":NoExecute"}]}]}
 {"InstanceTypes": [{"InstanceType": "m5d.large", "InstanceStorageSupported": true}]}`, append(args, "-f", "-")...)
-	if err != nil || warnings != "" || !strings.Contains(got, "taint web:NoExecute") || !strings.Contains(got, "storage=instance-store") || strings.Contains(got, "dead") {
+	if err != nil || strings.Contains(warnings, "warning") || !strings.Contains(got, "taint web:NoExecute") || !strings.Contains(got, "storage=instance-store") || strings.Contains(got, "dead") {
 		t.Errorf("got %s%s%v", got, warnings, err)
 	}
 	if _, warnings, _ := execute(`{"Reservations": [], "NextToken": "x"}`, "plan", "-f", "-"); !strings.Contains(warnings, "NextToken") {

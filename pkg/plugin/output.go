@@ -124,7 +124,9 @@ func printTable(w io.Writer, rows [][]string) error {
 
 // note tells the user something that is not part of the result.
 func note(cmd *cobra.Command, text string) {
-	cmd.PrintErrln(printable(text))
+	if text != "" {
+		cmd.PrintErrln(printable(text))
+	}
 }
 
 // printable spells out what a terminal would act on. Whoever can tag an

@@ -36,6 +36,7 @@ type entry struct {
 	Resource string    `json:"resource,omitempty"`
 	Kind     plan.Kind `json:"kind,omitempty"`
 	Target   string    `json:"target,omitempty"`
+	Old      string    `json:"old,omitempty"`
 	Result   string    `json:"result"`
 	Detail   string    `json:"detail,omitempty"`
 }
@@ -53,6 +54,17 @@ func (e entry) yields() string {
 		text += " on " + e.Resource
 	}
 	return cmp.Or(text, "-")
+}
+
+func (e entry) result() string {
+	if e.Old != "" {
+		return e.Result + " from " + e.Old
+	}
+	return e.Result
+}
+
+func (e entry) isChange() bool {
+	return slices.Contains([]plan.Action{plan.Add, plan.Update, plan.Remove}, plan.Action(e.Result))
 }
 
 // reportOn plans for a subject.
@@ -99,14 +111,14 @@ func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
 		if o.Verdict == plan.Applied {
 			e.Result = resultUnchanged
 			if i := slices.IndexFunc(changes, func(c plan.Change) bool { return c.Kind == e.Kind && c.Target == e.Target }); i >= 0 {
-				e.Result = string(changes[i].Action)
+				e.Result, e.Old = string(changes[i].Action), changes[i].Old
 				changes = slices.Delete(changes, i, i+1)
 			}
 		}
 		entries = append(entries, e)
 	}
 	for _, change := range changes {
-		entries = append(entries, entry{Kind: change.Kind, Target: change.Target, Result: string(change.Action)})
+		entries = append(entries, entry{Kind: change.Kind, Target: change.Target, Old: change.Old, Result: string(change.Action)})
 	}
 	return entries
 }
@@ -144,7 +156,7 @@ func (d planDocument) rows() [][]string {
 			rows = append(rows, []string{r.Node, "-", "-", "unknown: " + r.Unknown})
 		}
 		for _, e := range r.Entries {
-			rows = append(rows, []string{r.Node, e.source(), e.yields(), e.Result})
+			rows = append(rows, []string{r.Node, e.source(), e.yields(), e.result()})
 		}
 	}
 	if len(rows) == 0 {

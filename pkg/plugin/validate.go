@@ -12,16 +12,22 @@ import (
 func newValidateCommand(o *options) *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate [FILE]",
-		Short: "Check the flags and a policy file, as the controller does when it starts",
+		Short: "Check the flags and a policy or values file, as the controller does when it starts",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && o.policy.ConfigFile != "" {
-				return errors.New("give FILE or --" + policy.FlagConfig + ", not both")
-			}
 			if len(args) > 0 {
-				o.policy.ConfigFile = args[0]
+				if o.policy.ConfigFile != "" || o.values != "" {
+					return errors.New("give FILE, --values or --" + policy.FlagConfig + ", but only one")
+				}
+				kind, err := o.policy.ReadAny(args[0])
+				if err != nil {
+					return err
+				}
+				if kind == policy.HeadlessPolicy {
+					defer note(cmd, "The file has no apiVersion and kind. That suits the chart's nodeLabeler.policy, but --"+policy.FlagConfig+" needs both.")
+				}
 			}
-			p, _, err := o.load()
+			p, _, err := o.load(cmd)
 			if err != nil {
 				return err
 			}

@@ -135,9 +135,11 @@ func (e *env) waitEvent(name, reason string, texts ...string) {
 	})
 }
 
-func (e *env) countEvents() (n int) {
+func (e *env) countWarnings() (n int) {
 	for _, event := range e.events("") {
-		n += int(event.Count)
+		if event.Type == v1.EventTypeWarning {
+			n += int(event.Count)
+		}
 	}
 	return n
 }
@@ -152,7 +154,7 @@ func (e *env) flushEvents() {
 		}
 		raised := int(e.metric(m, "node_labeler_warnings_total"))
 		e.until(func() error {
-			if arrived := e.countEvents() - before; arrived < raised {
+			if arrived := e.countWarnings() - before; arrived < raised {
 				return fmt.Errorf("%d of %d Events have arrived", arrived, raised)
 			}
 			return nil
@@ -160,12 +162,16 @@ func (e *env) flushEvents() {
 	}
 }
 
-// hasEvents asserts the reasons of all Events so far, repeats included.
+// hasEvents asserts the reasons of all Events so far, repeats included. It passes over
+// NodeChanged, which follows every write.
 func (e *env) hasEvents(name string, want ...string) {
 	e.Helper()
 	e.flushEvents()
 	var got, messages []string
 	for _, event := range e.events(name) {
+		if event.Reason == "NodeChanged" {
+			continue
+		}
 		got, messages = append(got, slices.Repeat([]string{event.Reason}, int(event.Count))...), append(messages, event.Message)
 	}
 	if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {

@@ -99,7 +99,7 @@ func (e *env) must(err error) {
 // serve starts a controller manager that may have to wait for its lease.
 func (e *env) serve(binary string, awsEnv []string, flags ...string) *harness.Manager {
 	e.Helper()
-	before := e.countEvents()
+	before := e.countWarnings()
 	m, err := e.cluster.StartManager(e.Context(), binary, awsEnv, append([]string{"--v=2"}, flags...)...)
 	e.must(err)
 	e.eventsBefore[m] = before

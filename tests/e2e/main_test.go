@@ -83,6 +83,7 @@ func empty(cluster *harness.Cluster) error {
 		client.CoreV1().Pods(metav1.NamespaceDefault).DeleteCollection(ctx, now, all),
 		client.CoreV1().Nodes().DeleteCollection(ctx, now, all),
 		client.CoreV1().Events(metav1.NamespaceDefault).DeleteCollection(ctx, now, all),
+		client.CoreV1().ConfigMaps(metav1.NamespaceSystem).DeleteCollection(ctx, now, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name"}),
 		client.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(ctx, now, all),
 	)
 }

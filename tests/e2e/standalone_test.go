@@ -69,7 +69,7 @@ func TestKillingTheLeaderInABurstLeavesNoGapAndNoNodeHeld(t *testing.T) {
 	for _, node := range nodes {
 		e.opensWith(node.Name, gpuPlan)
 	}
-	if e.metric(standby, "rest_client_requests_total", `method="PATCH"`) == 0 {
+	if e.metric(standby, "node_labeler_time_to_label_seconds_count") == 0 {
 		t.Error("the burst was over before the leader was killed")
 	}
 }

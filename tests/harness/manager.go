@@ -94,6 +94,9 @@ func (m *Manager) Leading() bool {
 	return !m.Exited() && strings.Contains(m.Log(), `] Started "`)
 }
 
+// Address is the host and port of the manager's secure port.
+func (m *Manager) Address() string { return strings.TrimPrefix(m.url, "https://") }
+
 // Get fetches a path from the manager's secure port.
 func (m *Manager) Get(ctx context.Context, path string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, m.url+path, nil)

@@ -44,13 +44,16 @@ type Client struct {
 	EC2         *ec2.Client
 	AutoScaling *autoscaling.Client
 	Region      string
+	Health      *Health
 }
 
 // NewClient builds the clients, with the endpoints that the cloud config overrides.
 func NewClient(sdk aws.Config, cloud *cloudconfig.CloudConfig, m *metrics.Metrics) *Client {
-	sdk.APIOptions = append(sdk.APIOptions, awsmiddleware.AddUserAgentKey("aws-node-labeler"), limitAndCount(m))
+	health := &Health{latest: map[Action]error{}}
+	sdk.APIOptions = append(sdk.APIOptions, awsmiddleware.AddUserAgentKey("aws-node-labeler"), limitAndCount(m), health.watch)
 	return &Client{
 		Region: sdk.Region,
+		Health: health,
 		EC2: ec2.NewFromConfig(sdk, append(cloud.GetEC2EndpointOpts(sdk.Region), func(o *ec2.Options) {
 			o.EndpointResolverV2 = cloud.GetCustomEC2Resolver()
 			o.Retryer = retry.AddWithMaxBackoffDelay(o.Retryer, retryDelay)

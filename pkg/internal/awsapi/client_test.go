@@ -169,3 +169,20 @@ func TestPodCredentialsAreRenewedWithTheRotatedToken(t *testing.T) {
 		})
 	}
 }
+
+func TestProfileIsTheSourceOfTheRolesCredentials(t *testing.T) {
+	aws, path := startAWS(t), filepath.Join(t.TempDir(), "credentials")
+	if err := os.WriteFile(path, []byte("[ops]\naws_access_key_id = dummy-ops\naws_secret_access_key = dummy\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", path)
+	config := Config{Profile: "ops"}
+	config.Cloud.Global.RoleARN = "arn:aws:iam::111122223333:role/ccm"
+	client, err := config.Connect(t.Context(), metrics.New())
+	if err == nil {
+		_, err = client.ResourceTags(t.Context(), []string{"vol-01234567"})
+	}
+	if calls := aws.Calls(); err != nil || calls[0].Action != "AssumeRole" || calls[0].AccessKey != "dummy-ops" {
+		t.Errorf("got %+v, %v", calls, err)
+	}
+}

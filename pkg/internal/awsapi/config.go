@@ -11,6 +11,7 @@ import (
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"gopkg.in/gcfg.v1"
 	cloudconfig "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
 	"k8s.io/cloud-provider-aws/pkg/services"
@@ -85,11 +86,13 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
 	if role := c.Cloud.Global.RoleARN; role != "" {
-		sts, err := services.NewStsClient(ctx, sdk.Region, role, c.Cloud.Global.SourceARN)
+		stock, err := services.NewStsClient(ctx, sdk.Region, role, c.Cloud.Global.SourceARN)
 		if err != nil {
 			return aws.Config{}, fmt.Errorf("using the cloud config's RoleARN %q: %w", role, err)
 		}
-		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts, role))
+		// The stock client knows nothing of the profile, so it gets our credentials.
+		client := sts.New(stock.Options(), func(o *sts.Options) { o.Credentials = sdk.Credentials })
+		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(client, role))
 	}
 	return sdk, nil
 }

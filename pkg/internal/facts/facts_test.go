@@ -32,7 +32,7 @@ func TestEveryFact(t *testing.T) {
 	for _, spec := range facts.Specs() {
 		body += fmt.Sprintf("    %s: ${%[1]s}\n", spec.Kind)
 	}
-	snapshots, err := instances.ReadOnce(t.Context(), testbed.Client(aws, metrics.New()), testbed.Policy(t, body), []plan.InstanceID{id})
+	snapshots, err := instances.ReadOnce(t.Context(), testbed.Client(aws, metrics.New()), testbed.Policy(t, body), []plan.InstanceID{id}, func(string, int, int) {})
 	if err != nil {
 		t.Fatal(err)
 	}

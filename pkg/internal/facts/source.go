@@ -9,6 +9,7 @@ package facts
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -90,6 +91,18 @@ func UsedBy(p *policy.Policy) []*Source {
 	})
 }
 
+// ReadActions lists the reads that the controllers make under a policy.
+func ReadActions(p *policy.Policy) []awsapi.Action {
+	var actions []awsapi.Action
+	for _, source := range UsedBy(p) {
+		actions = append(actions, source.Action)
+	}
+	if p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface) {
+		actions = append(actions, awsapi.DescribeTags)
+	}
+	return actions
+}
+
 // Specs lists the facts that a policy may refer to.
 func Specs() []policy.FactSpec {
 	var all []policy.FactSpec
@@ -135,6 +148,11 @@ type table[T any] struct {
 type row[T any] struct {
 	spec  policy.FactSpec
 	value func(*T) string
+}
+
+// formed describes a fact whose values all have one form.
+func formed(kind policy.FactKind, form, example string) policy.FactSpec {
+	return policy.FactSpec{Kind: kind, Form: regexp.MustCompile(form), Example: example}
 }
 
 func (t table[T]) Read(ctx context.Context, client *awsapi.Client, p *policy.Policy, keys []string) (Answers, error) {

@@ -16,7 +16,7 @@ import (
 // ReadOnce reads the instances without a Store, as the plugin does. It stops at
 // the first call that fails. An instance of which AWS does not show a part has
 // a Snapshot with only Err.
-func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids []plan.InstanceID) (map[plan.InstanceID]Snapshot, error) {
+func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids []plan.InstanceID, progress func(what string, done, total int)) (map[plan.InstanceID]Snapshot, error) {
 	sources := facts.UsedBy(p)
 	answers := map[*facts.Source]facts.Answers{}
 	snapshots := make(map[plan.InstanceID]Snapshot, len(ids))
@@ -29,7 +29,10 @@ func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids 
 			keys.Insert(source.KeyOf(instance))
 		}
 		answers[source] = facts.Answers{}
+		done := 0
 		for batch := range slices.Chunk(sets.List(keys.Delete("")), source.PerCall) {
+			progress("Reading each "+source.Name, done, keys.Len())
+			done += len(batch)
 			found, err := source.Read(ctx, client, p, batch)
 			if err != nil {
 				return nil, err

@@ -416,7 +416,7 @@ func TestFullSizeInstancesAreSmallOnceRead(t *testing.T) {
 		}
 		client, p := testbed.Client(aws, metrics.New()), testbed.Policy(t)
 		before := heap()
-		snapshots, err := instances.ReadOnce(t.Context(), client, p, ids)
+		snapshots, err := instances.ReadOnce(t.Context(), client, p, ids, func(string, int, int) {})
 		if each := (heap() - before) / n; err != nil || len(snapshots[ids[0]].Current.Tags) != 50 || each > 8<<10 {
 			t.Errorf("each instance keeps %d bytes (%v)", each, err)
 		}

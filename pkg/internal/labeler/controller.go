@@ -24,6 +24,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
 // workers never wait for AWS, only for the API server.
@@ -36,6 +37,9 @@ type Config struct {
 	Store   *instances.Store
 	Events  *nodes.Events
 	Metrics *metrics.Metrics
+	Brake   *Brake
+	// OwnNode is the Node that this process runs on, if that is known.
+	OwnNode string
 	// InProcess is set if the stock cloud node controller runs in this process.
 	InProcess bool
 }
@@ -49,6 +53,9 @@ type Controller struct {
 	repairs       *flowcontrol.Backoff
 	podsForbidden sync.Once
 
+	countsMu sync.Mutex
+	counts   map[status.NodeState]int
+
 	// Set by Run.
 	client    kubernetes.Interface
 	startedAt time.Time
@@ -58,6 +65,11 @@ type Controller struct {
 func New(config Config) (*Controller, error) {
 	c := &Controller{Config: config, repairs: flowcontrol.NewBackOff(firstRepairDelay, maxRepairDelay)}
 	c.queue = newQueue(c.isHeld)
+	c.Brake.wake = c.queue.Add
+	c.counts = map[status.NodeState]int{}
+	for _, state := range status.NodeStates {
+		c.Metrics.Nodes.WithLabelValues(string(state))
+	}
 	c.states = nodes.NewStates(c.Metrics.CacheEntries.WithLabelValues("labeler"), c.forget)
 	c.Store.OnRead(func(id plan.InstanceID, changed bool) {
 		if !changed {

@@ -1,39 +1,44 @@
 package labeler
 
 import (
+	"maps"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-)
-
-// standing is what the labeler has made of a Node. It is a metric's label.
-type standing string
-
-const (
-	stateLabelled standing = "labelled"
-	stateHeld     standing = "held"
-	stateUnknown  standing = "unknown"
-	stateMismatch standing = "identity-mismatch"
-	stateOther    standing = "other"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
 // counts is one Node's share of the gauges.
 type counts struct {
-	standing standing
+	standing status.NodeState
 	held     bool
 	skipped  []plan.Verdict
 }
 
-func (c *Controller) countAs(state *nodeState, next standing) {
-	if before := state.counted.standing; before != "" {
-		c.Metrics.Nodes.WithLabelValues(string(before)).Dec()
+func (c *Controller) countAs(state *nodeState, next status.NodeState) {
+	c.countsMu.Lock()
+	defer c.countsMu.Unlock()
+	add := func(delta int) {
+		if s := state.counted.standing; s != "" {
+			c.counts[s] += delta
+			c.Metrics.Nodes.WithLabelValues(string(s)).Set(float64(c.counts[s]))
+		}
 	}
-	if state.counted.standing = next; next != "" {
-		c.Metrics.Nodes.WithLabelValues(string(next)).Inc()
-	}
+	add(-1)
+	state.counted.standing = next
+	add(+1)
+}
+
+// Counts returns the number of Nodes in each state that has any.
+func (c *Controller) Counts() map[status.NodeState]int {
+	c.countsMu.Lock()
+	defer c.countsMu.Unlock()
+	counts := maps.Clone(c.counts)
+	maps.DeleteFunc(counts, func(_ status.NodeState, n int) bool { return n == 0 })
+	return counts
 }
 
 func (c *Controller) countHeld(state *nodeState, held bool) {
@@ -72,11 +77,14 @@ func (c *Controller) forget(state *nodeState) {
 
 // countLabelled counts a Node that has what was planned. It also times one that
 // joined while this controller was in charge, or that waited for it.
-func (c *Controller) countLabelled(node *v1.Node, state *nodeState, result plan.Result) {
-	if result.Identity != nil {
-		c.countAs(state, stateMismatch)
-	} else {
-		c.countAs(state, stateLabelled)
+func (c *Controller) countLabelled(node *v1.Node, state *nodeState, result plan.Result, verdict answer) {
+	switch {
+	case verdict == paused:
+		c.countAs(state, status.Paused)
+	case result.Identity != nil:
+		c.countAs(state, status.Mismatch)
+	default:
+		c.countAs(state, status.Labelled)
 	}
 	first := !state.labelled
 	if state.labelled = true; !first || c.Policy.DryRun {

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -31,16 +32,22 @@ type rig struct {
 	stop func()
 }
 
-func standalone(b *testbed.Bed, args ...string) rig { return start(b, false, args) }
-func inProcess(b *testbed.Bed, args ...string) rig  { return start(b, true, args) }
+func standalone(b *testbed.Bed, args ...string) rig { return start(b, Config{}, args) }
+func inProcess(b *testbed.Bed, args ...string) rig  { return start(b, Config{InProcess: true}, args) }
 
-func start(b *testbed.Bed, inProcess bool, args []string) rig {
+func start(b *testbed.Bed, config Config, args []string) rig {
 	p := b.NewProcess(args...)
-	c, err := New(Config{Policy: p.Policy, Nodes: p.Nodes, Store: p.Store, Events: p.Events, Metrics: p.Metrics, InProcess: inProcess})
+	config.Policy, config.Nodes, config.Store, config.Events, config.Metrics = p.Policy, p.Nodes, p.Store, p.Events, p.Metrics
+	config.Brake = NewBrake(p.Policy.MaxDisruption, p.Nodes.Names)
+	c, err := New(config)
 	if err != nil {
 		b.Fatal(err)
 	}
-	return rig{Bed: b, c: c, stop: p.Start(func(ctx context.Context) { c.Run(ctx, b.Cluster.Client) })}
+	writer := status.Writer{
+		Client: b.Cluster.Client, Namespace: "kube-system", Name: "labeler" + status.Suffix, Brake: c.Brake, Synced: p.Nodes.HasSynced,
+		Observe: func(s *status.Status) { s.Nodes, s.Warnings = c.Counts(), status.WarningsOf(p.Events) },
+	}
+	return rig{Bed: b, c: c, stop: p.Start(func(ctx context.Context) { c.Run(ctx, b.Cluster.Client) }, writer.Run)}
 }
 
 // join launches an instance, and registers its Node with the startup taint.
@@ -56,7 +63,9 @@ func (r rig) timeToOpen(name string) time.Duration {
 
 func (r rig) label(name, key string) string { return r.Cluster.Get(name).Labels[key] }
 
-func (r rig) count(s standing) float64 { return r.Gauge(r.c.Metrics.Nodes.WithLabelValues(string(s))) }
+func (r rig) count(s status.NodeState) float64 {
+	return r.Gauge(r.c.Metrics.Nodes.WithLabelValues(string(s)))
+}
 
 func setLabel(key, value string) func(*v1.Node) {
 	return func(node *v1.Node) { node.Labels[key] = value }

@@ -96,7 +96,7 @@ func (c *Controller) reportPending(node *v1.Node, o obstacle, effect string) {
 }
 
 func (c *Controller) release(ctx context.Context, node *v1.Node, state *nodeState, cause error) error {
-	if err := c.patch(ctx, node, state, plan.Release(c.Policy, node).Node, plan.SameVersion); err != nil {
+	if err := c.lift(ctx, node, state); err != nil {
 		return err
 	}
 	c.Events.Set(node, nodes.StartupTimeout, fmt.Sprintf("The Node was released unlabelled after --%s=%s, and gets its labels once this is resolved: %v",

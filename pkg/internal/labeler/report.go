@@ -9,9 +9,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
-// report raises the Events of a plan.
-func (c *Controller) report(node *v1.Node, result plan.Result) {
-	var skipped, blocked, tampered []string
+// report raises the Events of a plan. skipped has notes on what was taken out of it.
+func (c *Controller) report(node *v1.Node, result plan.Result, skipped ...string) {
+	var blocked, tampered []string
 	for _, outcome := range result.Outcomes {
 		switch {
 		case !outcome.Warns():

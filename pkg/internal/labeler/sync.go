@@ -16,6 +16,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
 // nodeState is what the reconciler remembers about a Node. None of it is needed
@@ -35,6 +36,11 @@ type nodeState struct {
 	written string
 	// settled are the reads that the Node last agreed with.
 	settled plan.Reads
+	// restrained is set while the Brake holds back some of what they call for.
+	restrained bool
+	// agreed are the labels as the labeler last left or accepted them. A label that
+	// differs from these was changed by someone else. It is nil without a limit.
+	agreed map[string]string
 	// repairAt is when the next repair may be made.
 	repairAt time.Time
 	counted  counts
@@ -45,6 +51,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if node == nil {
 		c.states.Forget(name)
 		c.Events.Forget(name)
+		c.Brake.settle(name)
 		return nil
 	}
 	state := c.states.For(node)
@@ -71,23 +78,23 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	switch {
 	case initializing && (!state.opened.Load() || !isEC2):
 		// The hook will label it. A write now would be one more than stock makes.
-		c.countAs(state, stateHeld)
+		c.countAs(state, status.Held)
 		if c.hooked() {
 			c.readEarly(node, state)
 		}
 		return nil
 	case c.Policy.DryRun && plan.HasStartupTaint(c.Policy, node):
 		// This is the one write of a dry run, since nobody else would lift the taint.
-		return c.patch(ctx, node, state, plan.Release(c.Policy, node).Node, plan.SameVersion)
+		return c.lift(ctx, node, state)
 	case isEC2:
 		return c.syncInstance(ctx, node, state, id)
 	case node.Spec.ProviderID == "" && plan.IsUninitialized(node):
-		c.countAs(state, stateHeld)
+		c.countAs(state, status.Held)
 		return c.postpone(ctx, node, state, obstacle{cause: errNoProviderID, reportAt: c.states.FirstSeen(node).Add(grace)})
 	default:
-		c.countAs(state, stateOther)
+		c.countAs(state, status.Other)
 		c.Events.Set(node, nodes.LabelsPending)
-		return c.apply(ctx, node, state, plan.ForOtherNode(c.Policy, node), plan.Reads{})
+		return c.apply(ctx, node, state, plan.ForOtherNode(c.Policy, node), plan.Reads{}, allowed)
 	}
 }
 
@@ -102,9 +109,9 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	}
 	if snapshot.Current == nil {
 		if !state.opened.Load() && errors.Is(snapshot.Err, instances.ErrSlow) {
-			c.countAs(state, stateHeld)
+			c.countAs(state, status.Held)
 		} else {
-			c.countAs(state, stateUnknown)
+			c.countAs(state, status.Unknown)
 		}
 		// The store queues the Node again when there is news.
 		return c.postpone(ctx, node, state, c.obstacleOf(node, snapshot, joining))
@@ -123,16 +130,23 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	}
 	result := plan.ForNode(c.Policy, node, phase, snapshot.Reads)
 	if result.Record == plan.RecordNewer {
-		c.countAs(state, stateOther)
+		c.countAs(state, status.Other)
 		return c.postpone(ctx, node, state, obstacle{cause: errNewerRecord})
 	}
+	var spared []string
+	verdict := allowed
+	if phase == plan.Running && !c.Policy.DryRun {
+		result, spared = c.spareOwnNode(node, result)
+		result, verdict = c.restrain(node, state, result, snapshot.Reads)
+	}
 	c.countSkipped(state, result.Outcomes)
-	c.report(node, result)
+	c.report(node, result, spared...)
 
-	if err := c.apply(ctx, node, state, result, snapshot.Reads); err != nil {
+	if err := c.apply(ctx, node, state, result, snapshot.Reads, verdict); err != nil {
 		return errors.Join(err, c.reportFailedWrite(ctx, node, state, err))
 	}
-	c.countLabelled(node, state, result)
+	c.countLabelled(node, state, result, verdict)
+	c.Events.Set(node, nodes.StartupTimeout)
 	c.reportPending(node, c.obstacleOf(node, snapshot, false), "The Node's labels may be out of date")
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -20,15 +21,15 @@ func TestNodeOpensInOneWriteAndIsThenLeftAlone(t *testing.T) {
 		r := standalone(b, groupTags)
 		b.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
 		name, _ := r.join(web)
-		if r.count(stateHeld) != 1 || r.timeToOpen(name) != 100*time.Millisecond || r.label(name, team) != "web" {
+		if r.count(status.Held) != 1 || r.timeToOpen(name) != 100*time.Millisecond || r.label(name, team) != "web" {
 			b.Errorf("the Node did not open labelled after its two calls: %v", b.Cluster.Get(name))
 		}
 		b.Sleep(time.Hour)
-		if writes, events := b.Cluster.Attempts(), b.Events(""); writes != 1 || len(events) > 0 || r.count(stateLabelled) != 1 || r.count(stateHeld) != 0 {
-			b.Errorf("after an hour: %d writes, the Events %v, and %v labelled Nodes", writes, events, r.count(stateLabelled))
+		if writes, events := b.Cluster.Attempts(), b.Events(""); writes != 1 || len(events) > 0 || r.count(status.Labelled) != 1 || r.count(status.Held) != 0 {
+			b.Errorf("after an hour: %d writes, the Events %v, and %v labelled Nodes", writes, events, r.count(status.Labelled))
 		}
 		b.Cluster.Delete(name)
-		if n := r.count(stateLabelled); n != 0 {
+		if n := r.count(status.Labelled); n != 0 {
 			b.Errorf("%v Nodes are still counted", n)
 		}
 	})
@@ -47,7 +48,7 @@ func TestNewNodeWithoutAHoldGoesBeforeRunningOnes(t *testing.T) {
 			b.Errorf("took %s, want its own call", took)
 		}
 		b.Sleep(time.Minute)
-		if events := b.Events(""); len(events) > 1 {
+		if events := b.Events(nodes.LabelsPending); len(events) > 0 {
 			b.Errorf("a slow start raised %d Events on running Nodes", len(events))
 		}
 	})
@@ -107,7 +108,7 @@ func TestNodeInAnotherRegionIsUnknownAndSaysSo(t *testing.T) {
 		b.Cluster.Create(harness.NodeFor(fakeaws.Instance{ID: "i-0000000000000dead", PrivateDNSName: "far", Zone: "us-west-2a"}))
 		b.Sleep(time.Hour)
 		b.HasOneEvent(nodes.LabelsPending, "the Node is in us-west-2 but the labeler reads us-east-1")
-		if n := r.count(stateUnknown); n != 1 {
+		if n := r.count(status.Unknown); n != 1 {
 			b.Errorf("%v Nodes count as unknown", n)
 		}
 	})

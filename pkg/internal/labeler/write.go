@@ -3,6 +3,8 @@ package labeler
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +14,8 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
 // Conflicts are ordinary. After a few in a row, new labels are written without the
@@ -20,32 +24,34 @@ const fewConflicts, manyConflicts = 2, 10
 
 // apply makes the planned changes, unless this is a dry run or a repair that
 // must wait.
-func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) error {
+func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads, verdict answer) error {
 	if c.Policy.DryRun {
 		c.Events.SetDryRun(klog.FromContext(ctx), node, plan.KindLabel, describe(result.Changes))
 		return nil
 	}
 	if !plan.Differs(node, result.Node) {
-		state.settled = reads
+		state.agree(result, reads, verdict)
 		return nil
 	}
 
 	// If the Node has agreed with these reads before, someone else has changed it.
 	// News from AWS is never held back, or a kubelet could put off the revocation
 	// of a label by picking a fight.
-	repair := reads == state.settled
+	repair := reads == state.settled && (verdict != allowed || !state.restrained)
 	if delay := time.Until(state.repairAt); repair && delay > 0 {
 		c.reportConflict(node, result)
 		c.queue.AddAfter(node.Name, delay)
 		return nil
 	}
-	err := c.patch(ctx, node, state, result.Node, plan.SameVersion)
+	err := c.patch(ctx, node, state, result, result.Node, plan.SameVersion)
 	if err != nil && state.opened.Load() && reads.Current != nil {
 		err = c.patchPart(ctx, node, state, result, reads, err)
 	}
 	if err == nil {
-		state.settled = reads
+		state.agree(result, reads, verdict)
 		logChanges(ctx, node, result)
+	} else if verdict != allowed {
+		state.restrained = true
 	}
 	if repair && state.patched == node.ResourceVersion {
 		c.countRepair(node, state)
@@ -58,7 +64,7 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState,
 func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads, failure error) error {
 	if part := result.WithoutTaints(); apierrors.IsConflict(failure) && plan.Differs(node, part) &&
 		(result.Revokes() || c.queue.NumRequeues(node.Name) >= fewConflicts) {
-		switch err := c.patch(ctx, node, state, part, plan.SameNode); {
+		switch err := c.patch(ctx, node, state, result, part, plan.SameNode); {
 		case err != nil:
 			failure = err
 		case !plan.Differs(part, result.Node):
@@ -69,7 +75,7 @@ func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeSt
 		return failure
 	}
 	for _, part := range result.Restrictions() {
-		if err := c.patch(ctx, node, state, part, plan.SameNode); err == nil {
+		if err := c.patch(ctx, node, state, result, part, plan.SameNode); err == nil {
 			break
 		} else if !isRefusal(err) {
 			return err
@@ -99,14 +105,21 @@ func (c *Controller) reportFailedWrite(ctx context.Context, node *v1.Node, state
 		o.cause = rejectedError{rejection}
 	}
 	if state.opened.Load() {
-		c.countAs(state, stateOther)
+		c.countAs(state, status.Other)
 	} else {
-		c.countAs(state, stateHeld)
+		c.countAs(state, status.Held)
 	}
 	return c.postpone(ctx, node, state, o)
 }
 
-func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState, next *v1.Node, guard plan.Guard) error {
+// lift takes the startup taint off a Node that is not labelled.
+func (c *Controller) lift(ctx context.Context, node *v1.Node, state *nodeState) error {
+	result := plan.Release(c.Policy, node)
+	return c.patch(ctx, node, state, result, result.Node, plan.SameVersion)
+}
+
+// patch writes next, which is all or a part of the result.
+func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState, result plan.Result, next *v1.Node, guard plan.Guard) error {
 	var err error
 	if guard == plan.SameNode {
 		state.written, err = nodes.PatchAnyVersion(ctx, c.client, node, next)
@@ -117,8 +130,26 @@ func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState,
 		return err
 	}
 	state.patched = node.ResourceVersion
-	state.opened.Store(true)
+	if wasOpen := state.opened.Swap(true); wasOpen {
+		c.Events.Changed(node, result.ChangesTo(next))
+	}
 	return nil
+}
+
+// agree notes that the Node is as the reads call for, but for what the Brake holds back.
+func (s *nodeState) agree(result plan.Result, reads plan.Reads, verdict answer) {
+	s.settled, s.restrained = reads, verdict != allowed
+	if s.agreed == nil {
+		return
+	}
+	// A label that someone has added may have to wait for a second read before it
+	// goes. It must not pass for a planned one by then.
+	agreed := maps.Clone(result.Node.Labels)
+	maps.DeleteFunc(agreed, func(key, _ string) bool {
+		_, had := s.agreed[key]
+		return !had && policy.InNamespace(key) && !slices.ContainsFunc(result.Outcomes, func(o plan.Outcome) bool { return o.Key == key })
+	})
+	s.agreed = agreed
 }
 
 func logChanges(ctx context.Context, node *v1.Node, result plan.Result) {

@@ -12,6 +12,7 @@ const namespace = "node_labeler"
 type Metrics struct {
 	TimeToLabel     *metrics.Histogram
 	Nodes           *metrics.GaugeVec
+	Changes         *metrics.CounterVec
 	HeldNodes       *metrics.Gauge
 	SkippedTags     *metrics.GaugeVec
 	AWSCalls        *metrics.CounterVec
@@ -37,7 +38,9 @@ func New() *Metrics {
 	m.TimeToLabel = m.histogram("time_to_label_seconds",
 		"Time from a Node's registration until it had its planned labels.", metrics.ExponentialBuckets(0.05, 2, 14))
 	m.Nodes = m.gaugeVec("nodes",
-		"Nodes by what the labeler has made of them. States: labelled, held, unknown (the instance cannot be read), identity-mismatch, other.", "state")
+		"Nodes by what the labeler has made of them. States: labelled, held, unknown (the instance cannot be read), identity-mismatch, paused, other.", "state")
+	m.Changes = m.counterVec("changes_total",
+		"Changes to running Nodes. Kinds: label, taint. Actions: add, change, remove.", "kind", "action")
 	m.HeldNodes = m.gauge("held_nodes",
 		"Nodes that carry the startup taint or, in-process, are still uninitialized.")
 	m.SkippedTags = m.gaugeVec("skipped_tags",

@@ -47,6 +47,16 @@ func (c *Cache) Get(name string) *v1.Node {
 	return node
 }
 
+// Names returns the name of every Node.
+func (c *Cache) Names() []string {
+	return c.informer.GetIndexer().ListKeys()
+}
+
+// HasSynced reports whether the first list of Nodes has arrived.
+func (c *Cache) HasSynced() bool {
+	return c.informer.HasSynced()
+}
+
 // InstanceKey returns the ID of the instance that the Node claims to be, or "".
 //
 // An uninitialized Node may lack its providerID. The stock cloud then goes by its

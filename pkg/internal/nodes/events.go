@@ -16,7 +16,7 @@ import (
 // Reason is the reason of an Event on a Node.
 type Reason string
 
-// The reasons are part of the product's interface. All but DryRun are Warnings.
+// The reasons are part of the product's interface. All but DryRun and NodeChanged are Warnings.
 const (
 	TagSkipped           Reason = "TagSkipped"
 	TagBlocked           Reason = "TagBlocked"
@@ -26,6 +26,8 @@ const (
 	LabelConflict        Reason = "LabelConflict"
 	RecordTampered       Reason = "RecordTampered"
 	TaggingFailed        Reason = "TaggingFailed"
+	RolloutPaused        Reason = "RolloutPaused"
+	NodeChanged          Reason = "NodeChanged"
 	DryRun               Reason = "DryRun"
 )
 
@@ -54,6 +56,14 @@ type topic struct {
 
 // NewEvents returns Events that go to recorder.
 func NewEvents(recorder Recorder, m *metrics.Metrics) *Events {
+	// Prometheus sees no increase in a counter's first sample, so they start at 0.
+	for _, reason := range []Reason{TagSkipped, TagBlocked, NodeIdentityMismatch, LabelsPending, StartupTimeout, LabelConflict, RecordTampered, TaggingFailed, RolloutPaused} {
+		m.Warnings.WithLabelValues(string(reason))
+	}
+	for _, action := range []plan.Action{plan.Add, plan.Update, plan.Remove} {
+		m.Changes.WithLabelValues(string(plan.KindLabel), string(action))
+		m.Changes.WithLabelValues(string(plan.KindTaint), string(action))
+	}
 	return &Events{
 		recorder: recorder,
 		metrics:  m,
@@ -89,6 +99,31 @@ func (e *Events) SetDryRun(logger klog.Logger, node *v1.Node, kind plan.Kind, ch
 	if len(fresh) > 0 {
 		e.recorder.Record(node, v1.EventTypeNormal, DryRun, "Would "+join(fresh))
 	}
+}
+
+// Changed reports what was written to a running Node.
+func (e *Events) Changed(node *v1.Node, changes []plan.Change) {
+	var notes []string
+	for _, change := range changes {
+		e.metrics.Changes.WithLabelValues(string(change.Kind), string(change.Action)).Inc()
+		notes = append(notes, change.Describe())
+	}
+	if len(notes) > 0 {
+		e.recorder.Record(node, v1.EventTypeNormal, NodeChanged, join(notes))
+	}
+}
+
+// EachWarning calls visit with the first note of each Warning that is still true.
+func (e *Events) EachWarning(visit func(nodeName string, reason Reason, note string)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.reported.Each(func(name string, reported *map[topic][]string) {
+		for t, notes := range *reported {
+			if t.reason != DryRun {
+				visit(name, t.reason, notes[0])
+			}
+		}
+	})
 }
 
 // Forget drops what was reported about a deleted Node.

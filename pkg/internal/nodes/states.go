@@ -66,6 +66,15 @@ func (s *States[T]) FirstSeen(node *v1.Node) time.Time {
 	return time.Now()
 }
 
+// Each visits every state. visit must not call the States.
+func (s *States[T]) Each(visit func(nodeName string, state *T)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, entry := range s.byName {
+		visit(name, entry.state)
+	}
+}
+
 // Forget drops the state of a deleted Node.
 func (s *States[T]) Forget(name string) {
 	s.mu.Lock()

@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -94,7 +95,7 @@ func diff(node, next *v1.Node) []Change {
 	delete(labels, SealLabel)
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		action, value := actionOn(node.Labels, key, labels[key])
-		changes = append(changes, Change{Action: action, Kind: KindLabel, Key: key, Target: key + "=" + value})
+		changes = append(changes, Change{Action: action, Kind: KindLabel, Key: key, Target: key + "=" + value}.replacing(key+"="+node.Labels[key]))
 	}
 
 	before := taintValues(node)
@@ -103,9 +104,37 @@ func diff(node, next *v1.Node) []Change {
 		id := idOf(taint)
 		if patched, changed := taints[id]; changed {
 			var action Action
+			old := taint.ToString()
 			action, taint.Value = actionOn(before, id, patched)
-			changes = append(changes, Change{Action: action, Kind: KindTaint, Key: taint.Key, Target: taint.ToString()})
+			changes = append(changes, Change{Action: action, Kind: KindTaint, Key: taint.Key, Target: taint.ToString(), taint: id}.replacing(old))
 			delete(taints, id)
+		}
+	}
+	return changes
+}
+
+func (c Change) replacing(old string) Change {
+	if c.Action == Update {
+		c.Old = old
+	}
+	return c
+}
+
+// ChangesTo returns the changes that a write of all or a part of the plan makes,
+// each with its cause.
+func (r Result) ChangesTo(next *v1.Node) []Change {
+	changes := diff(r.original, next)
+	for i, c := range changes {
+		j := slices.IndexFunc(r.Outcomes, func(o Outcome) bool {
+			return o.Kind == c.Kind && o.Key == c.Key && o.Verdict != Overridden && (o.Kind == KindLabel || idOf(o.taint()) == c.taint)
+		})
+		switch {
+		case j >= 0 && r.Outcomes[j].FromRule:
+			changes[i].Cause = r.Outcomes[j].Source
+		case j >= 0:
+			changes[i].Cause = fmt.Sprintf("tag %q", r.Outcomes[j].Source)
+		case c.Action == Remove:
+			changes[i].Cause = "no tag or rule calls for it"
 		}
 	}
 	return changes

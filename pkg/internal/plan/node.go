@@ -89,14 +89,14 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 func Hold(p *policy.Policy, node *v1.Node) Result {
 	next := editable(node)
 	addStartupTaint(p, next)
-	return Result{Node: next, Changes: diff(node, next)}
+	return Result{Node: next, Changes: diff(node, next), original: node}
 }
 
 // Release lifts the startup taint and nothing else.
 func Release(p *policy.Policy, node *v1.Node) Result {
 	next := editable(node)
 	removeStartupTaint(p, next)
-	return Result{Node: next, Changes: diff(node, next)}
+	return Result{Node: next, Changes: diff(node, next), original: node}
 }
 
 // ForOtherNode plans for a Node that is not an EC2 instance. It is never held,
@@ -105,7 +105,7 @@ func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
 	next := editable(node)
 	removeStartupTaint(p, next)
 	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return policy.InNamespace(key) })
-	return Result{Node: next, Changes: diff(node, next)}
+	return Result{Node: next, Changes: diff(node, next), original: node}
 }
 
 // Cleanup plans the removal of all that either controller put on the Node.

@@ -25,6 +25,8 @@ const (
 	WouldEvict       Verdict = "would evict"
 	LeftAlone        Verdict = "left alone"
 	Hint             Verdict = "hint"
+	NoMatch          Verdict = "no match"
+	NoFact           Verdict = "no fact"
 	IdentityMismatch Verdict = "identity mismatch"
 )
 
@@ -120,6 +122,29 @@ type Change struct {
 	Key    string
 	// Target is the new label, taint or tag; for a removal, the old one.
 	Target string
+	// Old is the label, taint or tag that an Update replaces.
+	Old string
+	// Cause names the tag or rule behind the change, if there is one.
+	Cause string
+
+	taint taintID
+}
+
+// Repels reports whether the change keeps pods off the Node that could land before.
+func (c Change) Repels() bool {
+	return c.Kind == KindTaint && c.Action != Remove && c.taint == idOf(v1.Taint{Key: c.Key, Effect: v1.TaintEffectNoSchedule})
+}
+
+// Describe is String with the old value and the cause.
+func (c Change) Describe() string {
+	text := c.String()
+	if c.Action == Update {
+		text = fmt.Sprintf("%s %s %q to %q", c.Action, c.Kind, c.Old, c.Target)
+	}
+	if c.Cause != "" {
+		text += " (" + c.Cause + ")"
+	}
+	return text
 }
 
 func (c Change) String() string {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -65,4 +66,41 @@ func (r Result) tainting(withRecord bool) *v1.Node {
 		recorded.write(next, true)
 	}
 	return next
+}
+
+// Without returns the plan less some of its changes, which are left for later.
+func (r Result) Without(withheld []Change) Result {
+	if len(withheld) == 0 {
+		return r
+	}
+	next, recorded := editable(r.Node), r.recorded.clone()
+	for _, c := range withheld {
+		if c.Kind == KindLabel {
+			restore(next.Labels, r.original.Labels, c.Key)
+			restore(recorded.labels, r.owned.labels, c.Key)
+			restore(recorded.theirs, r.owned.theirs, c.Key)
+			continue
+		}
+		restore(recorded.taints, r.owned.taints, c.taint)
+		isIt := func(t v1.Taint) bool { return idOf(t) == c.taint }
+		next.Spec.Taints = slices.DeleteFunc(next.Spec.Taints, isIt)
+		if i := slices.IndexFunc(r.original.Spec.Taints, isIt); i >= 0 {
+			next.Spec.Taints = append(next.Spec.Taints, r.original.Spec.Taints[i])
+		}
+	}
+	// A new order alone must not count as a change.
+	if maps.Equal(taintValues(next), taintValues(r.original)) {
+		next.Spec.Taints = r.original.Spec.Taints
+	}
+	recorded.write(next, true)
+	r.Node, r.Changes, r.recorded = next, diff(r.original, next), recorded
+	return r
+}
+
+func restore[M ~map[K]V, K comparable, V any](into, from M, key K) {
+	if value, ok := from[key]; ok {
+		into[key] = value
+	} else {
+		delete(into, key)
+	}
 }

@@ -78,11 +78,18 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 	return outcome, true
 }
 
-func fromRule(rule policy.Rule, instance *Instance) []Outcome {
-	for _, condition := range rule.Match {
+func firstUnmet(rule policy.Rule, instance *Instance) *policy.Condition {
+	for i, condition := range rule.Match {
 		if value, ok := instance.fact(condition.Fact); !ok || !slices.Contains(condition.Values, value) {
-			return nil
+			return &rule.Match[i]
 		}
+	}
+	return nil
+}
+
+func fromRule(rule policy.Rule, instance *Instance) []Outcome {
+	if firstUnmet(rule, instance) != nil {
+		return nil
 	}
 
 	var outcomes []Outcome

@@ -163,7 +163,7 @@ func tagChanges(actual map[string]string, r TagResult) []Change {
 	var changes []Change
 	for _, key := range slices.Sorted(maps.Keys(r.Create)) {
 		action, value := actionOn(actual, key, new(r.Create[key]))
-		changes = append(changes, Change{Action: action, Kind: KindTag, Key: key, Target: key + "=" + value})
+		changes = append(changes, Change{Action: action, Kind: KindTag, Key: key, Target: key + "=" + value}.replacing(key+"="+actual[key]))
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.Delete)) {
 		changes = append(changes, Change{Action: Remove, Kind: KindTag, Key: key, Target: key + "=" + r.Delete[key]})

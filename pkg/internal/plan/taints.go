@@ -21,6 +21,15 @@ func IsUninitialized(node *v1.Node) bool {
 	return hasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
 }
 
+// HasOwnNoSchedule reports whether the labeler has given the Node a NoSchedule taint.
+func HasOwnNoSchedule(p *policy.Policy, node *v1.Node) bool {
+	owned, _ := readRecord(p, node, nil)
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool {
+		_, ours := owned.taints[idOf(t)]
+		return ours && t.Effect == v1.TaintEffectNoSchedule
+	})
+}
+
 func hasTaint(node *v1.Node, key string) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -20,6 +21,9 @@ const (
 // FactSpec describes a fact that AWS supplies. The package facts has the list.
 type FactSpec struct {
 	Kind FactKind
+	// Form, if set, matches every value that the fact can have, such as Example.
+	Form    *regexp.Regexp
+	Example string
 	// Values lists what the fact can be, if there are only a few choices.
 	Values []string
 	// MayGrow is set if AWS can add to Values. Only a near miss of one of them
@@ -44,11 +48,29 @@ func (f FactSpec) matchValue(value string) (string, error) {
 	return "", unknownName(string(f.Kind), value, f.Values)
 }
 
+// neverHas says why a condition with this value would not match as it was meant to.
+func (f FactSpec) neverHas(value string) error {
+	switch {
+	case strings.ContainsAny(value, "*?"):
+		return fmt.Errorf("%q is compared letter for letter, since a match has no wildcards; list each value", value)
+	case f.Form != nil && !f.Form.MatchString(value):
+		return fmt.Errorf("%q never matches, since %s is always spelt like %q", value, f.Kind, f.Example)
+	}
+	return nil
+}
+
 // Fact is a reference such as zone or tag:Team. Only tags, labels and
 // annotations have a Key.
 type Fact struct {
 	Kind FactKind
 	Key  string
+}
+
+func (f Fact) String() string {
+	if f.Key == "" {
+		return string(f.Kind)
+	}
+	return string(f.Kind) + ":" + f.Key
 }
 
 // scope says which facts are at hand where a template or a condition is used.

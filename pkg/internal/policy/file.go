@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 const (
@@ -18,34 +19,83 @@ const (
 	maxFileSize    = 1 << 20
 )
 
-// addFile adds the policy file at path to p.
-func (p *Policy) addFile(found *Problems, path string, facts []FactSpec) {
+// source is a policy file, wherever it came from.
+type source struct {
+	name string
+	data []byte
+	// node, if set, is the policy inside a values file, and data is unused.
+	node *yaml.Node
+	path *field.Path
+	// headless is set where apiVersion and kind may be left out, as in the chart.
+	headless bool
+}
+
+// Shape is what a field of the policy file holds.
+type Shape int
+
+// The chart's schema is generated from these.
+const (
+	ShapeText Shape = iota
+	ShapeList
+	ShapeBool
+	ShapeRules
+	ShapeTextByKey
+)
+
+type fileField struct {
+	shape Shape
+	read  func(value)
+}
+
+func (p *Policy) fileFields(facts []FactSpec) map[string]fileField {
+	return map[string]fileField{
+		"apiVersion":            {ShapeText, func(v value) { expect(v, "apiVersion", fileAPIVersion) }},
+		"kind":                  {ShapeText, func(v value) { expect(v, "kind", fileKind) }},
+		"allowedPrefixes":       {ShapeList, func(v value) { p.Allowed = append(p.Allowed, parseList(v, ParsePrefix)...) }},
+		"deniedPrefixes":        {ShapeList, func(v value) { p.Denied = append(p.Denied, parseList(v, ParsePrefix)...) }},
+		"importTags":            {ShapeList, func(v value) { p.Imports = append(p.Imports, parseList(v, parseImport)...) }},
+		"clusterAutoscalerTags": {ShapeBool, func(v value) { p.AutoscalerTags = v.boolean() || p.AutoscalerTags }},
+		"autoscalingGroupTags":  {ShapeBool, func(v value) { p.GroupTags = v.boolean() || p.GroupTags }},
+		"sanitizeValues":        {ShapeBool, func(v value) { p.SanitizeValues = v.boolean() || p.SanitizeValues }},
+		"rules":                 {ShapeRules, func(v value) { p.addRules(v, scope{facts: facts}) }},
+		"instanceTags":          {ShapeTextByKey, func(v value) { p.addInstanceTags(v, scope{facts: facts, node: true}) }},
+	}
+}
+
+// FileShapes returns the fields of the policy file.
+func FileShapes() map[string]Shape {
+	shapes := map[string]Shape{}
+	for name, f := range new(Policy).fileFields(nil) {
+		shapes[name] = f.shape
+	}
+	return shapes
+}
+
+// addFile adds a policy file to p.
+func (p *Policy) addFile(found *Problems, file source, facts []FactSpec) {
+	if file.node == nil {
+		var err error
+		if file.node, err = parseYAML(file.data); err != nil {
+			found.add(file.name, err)
+			return
+		}
+	}
+	readers, required := map[string]func(value){}, []string{"apiVersion", "kind"}
+	for name, f := range p.fileFields(facts) {
+		readers[name] = f.read
+	}
+	if file.headless {
+		required = nil
+	}
+	value{doc: &document{name: file.name, found: found, warnings: &p.Warnings}, node: file.node, path: file.path}.fields(readers, required...)
+}
+
+func (o *Options) readPolicy(path string) error {
 	data, err := readFile(path)
-	if err != nil {
-		found.add("--"+FlagConfig, err)
-		return
-	}
-	root, err := parseYAML(data)
 	if err == nil {
-		_, err = measure(root, map[*yaml.Node]extent{})
+		o.file = &source{name: path, data: data}
 	}
-	if err != nil {
-		found.add(path, err)
-		return
-	}
-	file := value{doc: &document{name: path, found: found}, node: root}
-	file.fields(map[string]func(value){
-		"apiVersion":            func(v value) { expect(v, "apiVersion", fileAPIVersion) },
-		"kind":                  func(v value) { expect(v, "kind", fileKind) },
-		"allowedPrefixes":       func(v value) { p.Allowed = append(p.Allowed, parseList(v, ParsePrefix)...) },
-		"deniedPrefixes":        func(v value) { p.Denied = append(p.Denied, parseList(v, ParsePrefix)...) },
-		"importTags":            func(v value) { p.Imports = append(p.Imports, parseList(v, parseImport)...) },
-		"clusterAutoscalerTags": func(v value) { p.AutoscalerTags = v.boolean() || p.AutoscalerTags },
-		"autoscalingGroupTags":  func(v value) { p.GroupTags = v.boolean() || p.GroupTags },
-		"sanitizeValues":        func(v value) { p.SanitizeValues = v.boolean() || p.SanitizeValues },
-		"rules":                 func(v value) { p.addRules(v, scope{facts: facts}) },
-		"instanceTags":          func(v value) { p.addInstanceTags(v, scope{facts: facts, node: true}) },
-	}, "apiVersion", "kind")
+	return err
 }
 
 func readFile(path string) ([]byte, error) {
@@ -75,7 +125,8 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF) && root == nil:
 			return nil, fmt.Errorf("the file is empty; it needs apiVersion: %s and kind: %s", fileAPIVersion, fileKind)
 		case errors.Is(err, io.EOF):
-			return root, nil
+			_, err := measure(root, map[*yaml.Node]extent{})
+			return root, err
 		case err != nil:
 			return nil, ExplainSyntaxError(data, err)
 		case doc.Content[0].ShortTag() == "!!null":
@@ -95,7 +146,7 @@ func expect(v value, what, want string) {
 
 func (p *Policy) addRules(list value, s scope) {
 	for _, item := range list.items() {
-		var rule Rule
+		rule := Rule{Path: item.path.String()}
 		before := len(*item.doc.found)
 		item.fields(map[string]func(value){
 			"match":  func(v value) { rule.Match = readMatch(v, s) },
@@ -121,6 +172,7 @@ func readMatch(match value, s scope) []Condition {
 		for _, item := range v.oneOrMore() {
 			if text, ok := parse(item, s.spec(fact.Kind).matchValue); ok {
 				condition.Values = append(condition.Values, text)
+				item.warn(s.spec(fact.Kind).neverHas(text))
 			}
 		}
 		if len(v.node.Content) == 0 && len(v.oneOrMore()) == 0 {

@@ -26,6 +26,7 @@ const (
 	FlagVerifyNodeName  = "node-labeler-verify-node-name"
 	FlagClusterID       = "node-labeler-cluster-id"
 	FlagDryRun          = "node-labeler-dry-run"
+	FlagMaxDisruption   = "node-labeler-max-disruption"
 	FlagTaggerLabels    = "instance-tagger-labels"
 	FlagTaggerResources = "instance-tagger-resources"
 )
@@ -45,10 +46,13 @@ type Options struct {
 	VerifyNodeName  bool
 	ClusterID       string
 	DryRun          bool
+	MaxDisruption   string
 	TaggerLabels    []string
 	TaggerResources []string
 
 	facts []FactSpec
+	// file, if set, stands in for ConfigFile.
+	file *source
 }
 
 // NewOptions returns the defaults. The policy file may refer to these facts.
@@ -90,6 +94,8 @@ func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
 		"Require instances to carry this cluster's tag. Defaults to the cloud config's cluster ID.")
 	fs.BoolVar(&o.DryRun, FlagDryRun, o.DryRun,
 		"Report what would change; hold no Node, and set no label, taint or tag.")
+	fs.StringVar(&o.MaxDisruption, FlagMaxDisruption, o.MaxDisruption,
+		"Pause once this many running Nodes, or this percentage, have lost or changed a label or a taint within 10 minutes. Leaving the flag out keeps the last limit, and 100% turns it off.")
 }
 
 // AddTaggerFlags adds the --instance-tagger-* flags.
@@ -120,6 +126,9 @@ func (o *Options) Load() (*Policy, error) {
 		DryRun:         o.DryRun,
 	}
 	found.add(fmt.Sprintf("--%s: %q", FlagStartupTaint, o.StartupTaint), checkStartupTaint(o.StartupTaint))
+	var err error
+	p.MaxDisruption, err = ParseLimit(o.MaxDisruption)
+	found.add(fmt.Sprintf("--%s: %q", FlagMaxDisruption, o.MaxDisruption), err)
 	if o.StartupTimeout < 0 {
 		found.add("--"+FlagStartupTimeout, errors.New("must not be negative"))
 	}
@@ -129,8 +138,11 @@ func (o *Options) Load() (*Policy, error) {
 	if strings.TrimSpace(strings.Join(o.TaggerResources, "")) == "" {
 		found.add("--"+FlagTaggerResources, errors.New("must name at least one of instance, volume and network-interface"))
 	}
-	if o.ConfigFile != "" {
-		p.addFile(&found, o.ConfigFile, o.facts)
+	if o.file == nil && o.ConfigFile != "" {
+		found.add("--"+FlagConfig, o.readPolicy(o.ConfigFile))
+	}
+	if o.file != nil {
+		p.addFile(&found, *o.file, o.facts)
 	}
 	p.GroupTags = p.GroupTags || p.AutoscalerTags
 	p.referenced = sets.New(p.facts()...)

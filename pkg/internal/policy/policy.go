@@ -30,6 +30,10 @@ type Policy struct {
 	StartupTimeout time.Duration
 	ResyncPeriod   time.Duration
 	DryRun         bool
+	MaxDisruption  Limit
+
+	// Warnings name what is valid, but cannot be what its author meant.
+	Warnings Problems
 
 	// InstanceTags is sorted by key.
 	InstanceTags []InstanceTag
@@ -47,6 +51,8 @@ type Import struct {
 
 // Rule gives labels and taints to the instances that meet all of Match.
 type Rule struct {
+	// Path is its place in the policy file.
+	Path   string
 	Match  []Condition
 	Labels []LabelTemplate
 	Taints []TaintTemplate
@@ -145,14 +151,14 @@ func (p *Policy) facts() []Fact {
 			facts = append(facts, condition.Fact)
 		}
 		for _, label := range rule.Labels {
-			facts = append(append(facts, label.Key.facts()...), label.Value.facts()...)
+			facts = append(append(facts, label.Key.Facts()...), label.Value.Facts()...)
 		}
 		for _, taint := range rule.Taints {
-			facts = append(append(facts, taint.Key.facts()...), taint.Value.facts()...)
+			facts = append(append(facts, taint.Key.Facts()...), taint.Value.Facts()...)
 		}
 	}
 	for _, tag := range p.InstanceTags {
-		facts = append(facts, tag.Value.facts()...)
+		facts = append(facts, tag.Value.Facts()...)
 	}
 	return facts
 }

@@ -60,7 +60,8 @@ func (t Template) KeepsDomain(key string) bool {
 	return strings.Count(key, "/") == strings.Count(t.literals[0], "/")
 }
 
-func (t Template) facts() []Fact { return t.references }
+// Facts returns the facts that the template refers to.
+func (t Template) Facts() []Fact { return t.references }
 
 // sample is the shortest plausible expansion, for checking the literal parts.
 func (t Template) sample() string { return strings.Join(t.literals, "x") }

@@ -54,8 +54,8 @@ func measure(node *yaml.Node, anchors map[*yaml.Node]extent) (extent, error) {
 // It is walked as a syntax tree, not decoded into structs: that keeps every
 // scalar as it was typed (1.10, 010, no), and finds all problems in one pass.
 type document struct {
-	name  string
-	found *Problems
+	name            string
+	found, warnings *Problems
 }
 
 // value is one place in a document. Its methods record a problem and return
@@ -79,6 +79,12 @@ func (v value) check(err error) bool {
 		v.doc.found.add(v.where(), err)
 	}
 	return err == nil
+}
+
+func (v value) warn(err error) {
+	if err != nil && !v.doc.warnings.full() {
+		v.doc.warnings.add(v.where(), err)
+	}
 }
 
 func (v value) child(node *yaml.Node, path *field.Path) value {
@@ -146,9 +152,14 @@ func (v value) entries() iter.Seq2[string, value] {
 	return v.pairs(v.path.Key)
 }
 
+// members yields a mapping whose keys are names of fields.
+func (v value) members() iter.Seq2[string, value] {
+	return v.pairs(func(name string) *field.Path { return v.path.Child(name) })
+}
+
 // fields reads a mapping with fixed keys, calling the reader of each.
 func (v value) fields(readers map[string]func(value), required ...string) {
-	for name, child := range v.pairs(func(name string) *field.Path { return v.path.Child(name) }) {
+	for name, child := range v.members() {
 		required = slices.DeleteFunc(required, func(r string) bool { return r == name })
 		if read, ok := readers[name]; ok {
 			read(child)

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -57,7 +58,20 @@ func newCluster(t *testing.T) *Cluster {
 		node, err := c.patch(patch.GetName(), patch.GetPatch())
 		return true, node, err
 	})
+	// The simple fake cannot apply. For the status, a merge patch does the same.
+	c.fake.PrependReactor("patch", "configmaps", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		patch := action.(clienttesting.PatchActionImpl)
+		// This fails if the ConfigMap is there, which is as good.
+		_ = c.fake.Tracker().Create(patch.Resource, &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: patch.Namespace, Name: patch.Name}}, patch.Namespace)
+		patch.PatchType = types.MergePatchType
+		return clienttesting.ObjectReaction(c.fake.Tracker())(patch)
+	})
 	return c
+}
+
+// StatusWrites counts the writes of ConfigMaps.
+func (c *Cluster) StatusWrites() int {
+	return len(slices.DeleteFunc(c.fake.Actions(), func(action clienttesting.Action) bool { return !action.Matches("patch", "configmaps") }))
 }
 
 // Create adds a Node, and returns its name once the controllers have seen it.

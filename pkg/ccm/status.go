@@ -1,0 +1,41 @@
+package ccm
+
+import (
+	"k8s.io/cloud-provider/app/config"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
+)
+
+// newStatusWriter returns a writer that still lacks what only the lease can tell.
+// It has the lease's client, so that the right to both can be granted in one place.
+func (m *manager) newStatusWriter(c *config.CompletedConfig, brake status.Brake, cache *nodes.Cache, events *nodes.Events, client *awsapi.Client) *status.Writer {
+	release := status.Release{
+		ProductVersion: version.Get(), Mode: "in-process", Labeler: m.mode.labeler, Tagger: m.mode.tagger, Region: client.Region,
+	}
+	if m.mode.standalone() {
+		release.Mode = "standalone"
+	}
+	// The cluster ID may have come from the cloud config, which the plugin lacks.
+	m.options.ClusterID = m.policy.ClusterID
+	release.Settings = m.options.Settings()
+
+	actions := facts.ReadActions(m.policy)
+	if m.mode.tagger {
+		actions = append(actions, awsapi.CreateTags, awsapi.DeleteTags)
+	}
+	election := c.ComponentConfig.Generic.LeaderElection
+	return &status.Writer{
+		Client: c.Client, Namespace: election.ResourceNamespace, Name: election.ResourceName + status.Suffix,
+		Release: release, Brake: brake, Synced: cache.HasSynced,
+		Observe: func(s *status.Status) {
+			if m.labeler != nil {
+				s.Nodes = m.labeler.Counts()
+			}
+			s.Warnings, s.Calls = status.WarningsOf(events), status.CallsOf(client.Health, actions)
+		},
+	}
+}

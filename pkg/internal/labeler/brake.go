@@ -1,0 +1,220 @@
+package labeler
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+)
+
+const (
+	// window is the time within which the limit counts disrupted Nodes.
+	window = 10 * time.Minute
+	// summarySize is how many kinds of waiting change the status names.
+	summarySize = 10
+	// underWay replaces an approved digest once a part of those changes is written.
+	underWay status.Digest = "under-way"
+)
+
+// answer is the Brake's word on a disruption.
+type answer int
+
+const (
+	allowed answer = iota
+	// deferred lasts until the status has been read or written. The Brake then
+	// queues the Node again.
+	deferred
+	paused
+)
+
+// Brake enforces the disruption limit. A status.Writer keeps its state.
+//
+// A Node is counted in the status before it is written, so that a process that
+// keeps crashing cannot get past the limit.
+type Brake struct {
+	flag policy.Limit
+	// names lists all Nodes, and wake queues one.
+	names func() []string
+	wake  func(name string)
+
+	mu       sync.Mutex
+	restored bool
+	state    status.Rollout
+	// unsaved are the Nodes in state.Disrupted that the status does not have yet.
+	unsaved sets.Set[string]
+	// asked has the changes of each Node that has not been allowed.
+	asked map[string][]string
+}
+
+// NewBrake returns one that defers every disruption until Restore.
+func NewBrake(flag policy.Limit, names func() []string) *Brake {
+	return &Brake{flag: flag, names: names, wake: func(string) {}, unsaved: sets.New[string](), asked: map[string][]string{}}
+}
+
+// Restore takes over from the last leader. If that one's state is lost, the limit
+// counts as used up for one window, so a pause begins again if anything still waits.
+func (b *Brake) Restore(stored status.Rollout, lost bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.restored, b.state = true, status.Rollout{
+		Limit: cmp.Or(b.flag, stored.Limit), ApprovalTaken: stored.ApprovalTaken, Refuge: stored.Refuge,
+		Disrupted: map[status.Digest]time.Time{}, Waiting: map[status.Digest]status.Digest{}, Approved: map[status.Digest]status.Digest{},
+	}
+	if b.state.Limit.IsOn() {
+		maps.Copy(b.state.Disrupted, stored.Disrupted)
+		maps.Copy(b.state.Waiting, stored.Waiting)
+		maps.Copy(b.state.Approved, stored.Approved)
+		if b.state.LostAt = stored.LostAt; lost {
+			b.state.LostAt = time.Now().Truncate(time.Second)
+		}
+	}
+
+	present := sets.New[status.Digest]()
+	for _, name := range b.names() {
+		present.Insert(status.DigestOf(name))
+	}
+	for key := range sets.KeySet(b.state.Waiting).Union(sets.KeySet(b.state.Approved)).Difference(present) {
+		b.settleLocked(key)
+	}
+	// A Node that was planned before now could not tell the Brake that it is settled.
+	for _, name := range b.names() {
+		if _, asked := b.asked[name]; asked || b.state.Limit.IsOn() {
+			b.wake(name)
+		}
+	}
+	clear(b.asked)
+}
+
+// Approve takes an approval, unless it has done so before.
+func (b *Brake) Approve(approval status.Approval) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if approval.ID == b.state.ApprovalTaken {
+		return
+	}
+	b.state.ApprovalTaken = approval.ID
+	for key, changes := range approval.Waiting {
+		if b.state.Waiting[key] == changes {
+			b.state.Approved[key] = changes
+		}
+	}
+	for name := range b.asked {
+		b.wake(name)
+	}
+}
+
+// State returns a copy of what there is to keep.
+func (b *Brake) State() status.Rollout {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	state := b.state
+	state.Disrupted, state.Waiting, state.Approved = maps.Clone(state.Disrupted), maps.Clone(state.Waiting), maps.Clone(state.Approved)
+
+	counts := map[string]int{}
+	for name, changes := range b.asked {
+		for _, change := range changes {
+			if !b.unsaved.Has(name) {
+				counts[change]++
+			}
+		}
+	}
+	commonest := slices.SortedFunc(maps.Keys(counts), func(x, y string) int { return cmp.Or(counts[y]-counts[x], cmp.Compare(x, y)) })
+	for _, change := range commonest[:min(len(commonest), summarySize)] {
+		state.Summary = append(state.Summary, status.WaitingChange{Change: change, Nodes: counts[change]})
+	}
+	return state
+}
+
+// Saved lets the Nodes go on that the state counts.
+func (b *Brake) Saved(state status.Rollout) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for name := range b.unsaved {
+		if _, counted := state.Disrupted[status.DigestOf(name)]; counted {
+			b.unsaved.Delete(name)
+			delete(b.asked, name)
+			b.wake(name)
+		}
+	}
+}
+
+// limit returns the limit in force. known is false until the status has been read.
+func (b *Brake) limit() (limit policy.Limit, known bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.state.Limit, b.restored
+}
+
+// refuge returns the Node that is kept free of new taints for the controller's own
+// pods. The leader's own Node takes that place if it is fit to.
+func (b *Brake) refuge(own string, fit bool) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.restored && (fit || b.state.Refuge == "") {
+		b.state.Refuge = own
+	}
+	return b.state.Refuge
+}
+
+// ask says whether a Node may be disrupted with these changes.
+func (b *Brake) ask(name string, changes []string) answer {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.asked[name] = changes
+	if !b.restored || b.unsaved.Has(name) {
+		return deferred
+	}
+	key, digest, isPaused := status.DigestOf(name), status.DigestOf(strings.Join(changes, "\n")), len(b.state.Waiting) > 0
+	if !isPaused {
+		maps.DeleteFunc(b.state.Disrupted, func(_ status.Digest, since time.Time) bool { return time.Since(since) > window })
+	}
+
+	switch _, counted := b.state.Disrupted[key]; {
+	case !b.state.Limit.IsOn():
+	case counted:
+		b.state.Disrupted[key] = time.Now().Truncate(time.Second)
+	case b.state.Approved[key] == digest || b.state.Approved[key] == underWay:
+		b.state.Approved[key] = underWay
+	case isPaused || time.Since(b.state.LostAt) < window || len(b.state.Disrupted) >= b.state.Limit.Of(len(b.names())):
+		b.state.Waiting[key] = digest
+		return paused
+	default:
+		b.state.Disrupted[key] = time.Now().Truncate(time.Second)
+		b.unsaved.Insert(name)
+		return deferred
+	}
+	delete(b.asked, name)
+	b.stopWaitingLocked(key)
+	return allowed
+}
+
+// settle notes that a Node has no disruption ahead of it, or is gone.
+func (b *Brake) settle(name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.asked, name)
+	b.settleLocked(status.DigestOf(name))
+}
+
+func (b *Brake) settleLocked(key status.Digest) {
+	delete(b.state.Approved, key)
+	b.stopWaitingLocked(key)
+}
+
+// stopWaitingLocked starts a new window if this ends the pause. After a rollback,
+// the disrupted Nodes need that time for their repair.
+func (b *Brake) stopWaitingLocked(key status.Digest) {
+	_, waited := b.state.Waiting[key]
+	if delete(b.state.Waiting, key); waited && len(b.state.Waiting) == 0 {
+		for key := range b.state.Disrupted {
+			b.state.Disrupted[key] = time.Now().Truncate(time.Second)
+		}
+	}
+}

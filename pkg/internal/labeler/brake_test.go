@@ -1,0 +1,205 @@
+package labeler
+
+import (
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+)
+
+const (
+	limit      = "--" + policy.FlagMaxDisruption + "="
+	importTeam = "--" + policy.FlagImportTags + "=Team=team"
+	taintAll   = "rules: [{taints: [{key: oops, effect: NoSchedule}]}]"
+)
+
+// joinGroup opens Nodes whose group has the tag Team, and lets a resync pass.
+func (r rig) joinGroup(n int) (names, ids []string) {
+	r.AWS.Tag("web", fakeaws.Tags{"Team": "web"})
+	for range n {
+		name, id := r.join(fakeaws.Instance{Group: "web"})
+		names, ids = append(names, name), append(ids, id)
+	}
+	r.Sleep(2 * time.Minute)
+	return names, ids
+}
+
+func (r rig) restart(args ...string) rig {
+	r.stop()
+	return standalone(r.Bed, args...)
+}
+
+func (r rig) status() status.Found {
+	r.Helper()
+	found, err := status.Find(r.Context(), r.Cluster.Client, "")
+	if err != nil || len(found) != 1 || found[0].Err != nil {
+		r.Fatalf("got %v, %v", found, err)
+	}
+	return found[0]
+}
+
+// expect lets three minutes pass. It then asserts how many Nodes have the team, and
+// how many wait.
+func (r rig) expect(names []string, value string, have, wait int) {
+	r.Helper()
+	r.Sleep(3 * time.Minute)
+	got := 0
+	for _, name := range names {
+		if r.label(name, team) == value {
+			got++
+		}
+	}
+	if s := r.status(); got != have || len(s.Rollout.Waiting) != wait || s.Nodes[status.Paused] != wait {
+		r.Fatalf("%d Nodes have the team %q and %d wait, want %d and %d; the status counts %v", got, value, len(s.Rollout.Waiting), have, wait, s.Nodes)
+	}
+}
+
+func TestLosingTheValuesReachesOnlyTheLimitAndCanBeUndone(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		good := []string{groupTags, importTeam, limit + "10%"}
+		r := standalone(b, good...)
+		names, _ := r.joinGroup(25)
+		r = r.restart()
+		r.expect(names, "", 3, 22)
+
+		b.Log("the pause outlasts the window and restarts, and is quiet")
+		for range 3 {
+			b.Sleep(time.Hour)
+			r = r.restart()
+			r.expect(names, "", 3, 22)
+		}
+		writes, events := b.Cluster.Attempts()+b.Cluster.StatusWrites(), len(b.Events(""))
+		b.Sleep(time.Hour)
+		if b.Cluster.Attempts()+b.Cluster.StatusWrites() != writes || len(b.Events("")) != events {
+			b.Error("something was written during the pause")
+		}
+		r.restart(good...).expect(names, "web", 25, 0)
+	})
+}
+
+func TestStatusIsNotWrittenAtRest(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam, limit+"5")
+		names, _ := r.joinGroup(3)
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "shop"})
+		r.expect(names, "shop", 3, 0)
+		writes := b.Cluster.StatusWrites()
+		if b.Sleep(time.Hour); b.Cluster.StatusWrites() != writes {
+			b.Errorf("made %d writes at rest", b.Cluster.StatusWrites()-writes)
+		}
+	})
+}
+
+func TestChangesThatAreFarApartNeverPause(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, importTeam, limit+"1")
+		names, ids := r.joinGroup(3)
+		for i, value := range []string{"a", "b"} {
+			for _, id := range ids {
+				b.AWS.Tag(id, fakeaws.Tags{"Team": value})
+				// A new label is no disruption, so only the second value needs the time.
+				b.Sleep(time.Duration(i) * 12 * time.Minute)
+			}
+			r.expect(names, value, 3, 0)
+		}
+	})
+}
+
+func TestApprovalCoversOnlyWhatWasWaiting(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam, limit+"2")
+		names, _ := r.joinGroup(10)
+		approve := func(seen status.Found) {
+			if err := seen.Approve(b.Context(), b.Cluster.Client); err != nil {
+				b.Fatal(err)
+			}
+		}
+		set := func(value string) { b.AWS.Tag("web", fakeaws.Tags{"Team": value}) }
+		set("a")
+		r.expect(names, "a", 2, 8)
+		seen := r.status()
+		set("b")
+		r.expect(names, "b", 2, 8)
+		approve(seen)
+		r.expect(names, "b", 2, 8)
+
+		approve(r.status())
+		r = r.restart(groupTags, importTeam, limit+"2")
+		r.expect(names, "b", 10, 0)
+		set("c")
+		r.expect(names, "c", 2, 8)
+		r.restart(groupTags, importTeam, limit+"100%").expect(names, "c", 10, 0)
+	})
+}
+
+func TestPauseHoldsBackNeitherJoinsNorNewLabelsNorRepairs(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam, limit+"0")
+		names, _ := r.joinGroup(2)
+		meddle := func() {
+			b.Cluster.Edit(names[0], func(node *v1.Node) { node.Labels[team], node.Labels[policy.Namespace+"unbacked"] = "forged", "x" })
+		}
+		meddle()
+		r.expect(names, "web", 2, 0)
+
+		r = r.restart(groupTags, importTeam, taintAll)
+		r.expect(names, "web", 2, 2)
+		meddle()
+		b.AWS.Tag("web", fakeaws.Tags{policy.Namespace + "new": "x"})
+		joined, _ := r.join(fakeaws.Instance{Group: "web"})
+		r.expect(append(names, joined), "web", 3, 2)
+		if node := b.Cluster.Get(names[0]); node.Labels[policy.Namespace+"new"] != "x" || node.Labels[policy.Namespace+"unbacked"] != "" || len(node.Spec.Taints) > 0 {
+			b.Errorf("the waiting Node has %v and %v", node.Labels, node.Spec.Taints)
+		}
+		if taints := b.Cluster.Get(joined).Spec.Taints; len(taints) != 1 || taints[0].Key != "oops" {
+			b.Errorf("the new Node has %v", taints)
+		}
+	})
+}
+
+func TestPauseEndsWhenTheWaitingNodesAreGone(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam, limit+"0")
+		names, _ := r.joinGroup(2)
+		b.AWS.Untag("web", "Team")
+		r.expect(names, "web", 2, 2)
+
+		b.Log("a status that is deleted under a running leader is put back")
+		if err := b.Cluster.Client.CoreV1().ConfigMaps("kube-system").Delete(b.Context(), r.status().Name, metav1.DeleteOptions{}); err != nil {
+			b.Fatal(err)
+		}
+		b.Cluster.Delete(names[0])
+		r.expect(names[1:], "web", 1, 1)
+		r.stop()
+		b.Cluster.Delete(names[1])
+		standalone(b).expect(nil, "", 0, 0)
+	})
+}
+
+func TestOneNodeStaysFreeForTheLabelersOwnPods(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b)
+		names, _ := r.joinGroup(3)
+		// The second leader runs on a Node that the first has tainted.
+		for _, own := range names[:2] {
+			r.stop()
+			r = start(b, Config{OwnNode: own}, []string{taintAll})
+			b.Sleep(time.Minute)
+			for i, name := range names {
+				if tainted := len(b.Cluster.Get(name).Spec.Taints) > 0; tainted != (i > 0) {
+					b.Errorf("under the leader on %s, Node %d has %v", own, i, b.Cluster.Get(name).Spec.Taints)
+				}
+			}
+		}
+		if events := b.Events(nodes.TagSkipped); len(events) != 2 || events[1].Node != names[0] {
+			b.Errorf("got %v", events)
+		}
+	})
+}

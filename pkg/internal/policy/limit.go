@@ -1,0 +1,44 @@
+package policy
+
+import (
+	"errors"
+	"strconv"
+	"strings"
+)
+
+// Limit is a number of Nodes, such as 5, or a share of them, such as 10%.
+type Limit string
+
+// Unlimited turns the disruption limit off. The empty Limit only leaves it unsaid.
+const Unlimited Limit = "100%"
+
+// ParseLimit checks a limit, and returns it in its usual spelling.
+func ParseLimit(text string) (Limit, error) {
+	digits, percent := strings.CutSuffix(strings.TrimSpace(text), "%")
+	n, err := strconv.Atoi(strings.TrimSpace(digits))
+	switch {
+	case digits == "" && !percent:
+		return "", nil
+	case err != nil || n < 0 || percent && n > 100:
+		return "", errors.New("must be a whole number of Nodes, such as 5, or a percentage up to 100%, such as 10%")
+	case percent:
+		return Limit(strconv.Itoa(n) + "%"), nil
+	default:
+		return Limit(strconv.Itoa(n)), nil
+	}
+}
+
+// IsOn reports whether the limit can hold anything back.
+func (l Limit) IsOn() bool {
+	return l != "" && l != Unlimited
+}
+
+// Of returns how many out of so many Nodes the limit allows, rounded up.
+func (l Limit) Of(nodes int) int {
+	digits, percent := strings.CutSuffix(string(l), "%")
+	n, _ := strconv.Atoi(digits) // ParseLimit has checked it.
+	if percent {
+		return (n*nodes + 99) / 100
+	}
+	return n
+}

@@ -1,0 +1,170 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+)
+
+// The keys of the chart's values that hold the controllers' flags.
+const (
+	ValuesLabeler = "nodeLabeler"
+	ValuesTagger  = "instanceTagger"
+)
+
+// ValuesKey returns where a flag is in the chart's values: node-labeler-dry-run is
+// dryRun under nodeLabeler.
+func ValuesKey(flag string) (section, key string) {
+	if flag == FlagConfig {
+		return ValuesLabeler, "policy"
+	}
+	words := strings.Split(flag, "-")
+	for i, word := range words {
+		if word == "id" {
+			words[i] = "ID"
+		} else if i != 0 && i != 2 {
+			words[i] = strings.ToUpper(word[:1]) + word[1:]
+		}
+	}
+	return words[0] + words[1], strings.Join(words[2:], "")
+}
+
+// FileKind is what a file that holds a configuration turned out to be.
+type FileKind string
+
+// A policy without its apiVersion and kind is what the docs show, and the chart takes.
+const (
+	PolicyFile     FileKind = "policy file"
+	HeadlessPolicy FileKind = "policy without apiVersion and kind"
+	ValuesFile     FileKind = "values file"
+)
+
+// ReadAny takes the configuration in a file of any FileKind.
+func (o *Options) ReadAny(path string) (FileKind, error) {
+	if err := o.readPolicy(path); err != nil {
+		return "", err
+	}
+	root, err := parseYAML(o.file.data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	var keys []string
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		keys = append(keys, root.Content[i].Value)
+	}
+	switch {
+	case slices.Contains(keys, "apiVersion") || slices.Contains(keys, "kind"):
+		return PolicyFile, nil
+	case slices.ContainsFunc(keys, func(key string) bool {
+		return nearSection(key) != "" || slices.Contains([]string{"mode", "image", "args", "standalone", "webhook"}, key)
+	}):
+		return ValuesFile, o.ReadValues(path)
+	}
+	o.file.headless = true
+	return HeadlessPolicy, nil
+}
+
+// nearSection returns the section that a key is, or is a near miss of.
+func nearSection(key string) string {
+	if best, distance := nearest(key, []string{ValuesLabeler, ValuesTagger}); distance <= 2 {
+		return best
+	}
+	return ""
+}
+
+// ReadValues takes the configuration that the chart would render from a values file.
+func (o *Options) ReadValues(path string) error {
+	data, err := readFile(path)
+	if err != nil {
+		return err
+	}
+	root, err := parseYAML(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	var found Problems
+	var args []string
+	flags, tagging := o.flags(), false
+	o.file = nil
+	for key, section := range (value{doc: &document{name: path, found: &found}, node: root}).members() {
+		switch near := nearSection(key); {
+		case key == "args":
+			args = parseList(section, func(arg string) (string, error) { return arg, nil })
+		case near == key:
+			readers := o.valueReaders(flags, key)
+			readers["enabled"] = func(v value) { tagging = v.boolean() && key == ValuesTagger || tagging }
+			section.fields(readers)
+		case near != "":
+			section.check(unknownName("key", key, []string{near}))
+		case FileShapes()[key] != ShapeText:
+			section.check(fmt.Errorf("this belongs under %s; is the file a policy file, and not a values file?", ValuesLabeler))
+		}
+	}
+	if !tagging {
+		o.TaggerLabels = nil
+	}
+	// The user's args come last, as in the chart.
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	found.add(path+": args", flags.Parse(args))
+	if len(found) > 0 {
+		return found
+	}
+	return nil
+}
+
+func (o *Options) valueReaders(flags *pflag.FlagSet, section string) map[string]func(value) {
+	readers := map[string]func(value){}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		in, key := ValuesKey(flag.Name)
+		if in != section {
+			return
+		}
+		readers[key] = func(v value) {
+			switch {
+			case v.node.ShortTag() == "!!null":
+			case flag.Name == FlagConfig:
+				o.takePolicyValue(v)
+			case flag.Value.Type() == "bool":
+				v.check(flags.Set(flag.Name, fmt.Sprint(v.boolean())))
+			default:
+				for _, item := range v.oneOrMore() {
+					if text, ok := item.text(); ok {
+						item.check(flags.Set(flag.Name, text))
+					}
+				}
+			}
+		}
+	})
+	return readers
+}
+
+func (o *Options) takePolicyValue(v value) {
+	if v.node.Kind == yaml.ScalarNode {
+		if v.node.Value != "" {
+			o.file = &source{name: v.where(), data: []byte(v.node.Value)}
+		}
+		return
+	}
+	o.file = &source{name: v.doc.name, node: v.node, path: v.path, headless: true}
+	for name, field := range v.members() {
+		if FileShapes()[name] != ShapeBool {
+			checkQuoted(field, field.node)
+		}
+	}
+}
+
+// checkQuoted refuses what Helm would turn into a number or a boolean before the
+// chart sees it.
+func checkQuoted(within value, node *yaml.Node) {
+	for _, child := range node.Content {
+		checkQuoted(within, child)
+	}
+	if node.Kind == yaml.ScalarNode && node.Style == 0 && node.Value != "" &&
+		(node.ShortTag() != "!!str" && node.ShortTag() != "!!timestamp" || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(node.Value))) {
+		within.child(node, within.path).check(errors.New("Helm does not read " + node.Value + " as text; put it in quotes")) //nolint:staticcheck // Helm is a name.
+	}
+}

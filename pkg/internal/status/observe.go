@@ -1,0 +1,35 @@
+package status
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+)
+
+// WarningsOf sums up the Warnings that are still true, by reason.
+func WarningsOf(events *nodes.Events) []Warning {
+	byReason := map[nodes.Reason]Warning{}
+	events.EachWarning(func(nodeName string, reason nodes.Reason, note string) {
+		w := byReason[reason]
+		if w.Nodes++; w.Example == "" || nodeName < w.Example {
+			w.Reason, w.Example, w.Message = reason, nodeName, note
+		}
+		byReason[reason] = w
+	})
+	return slices.SortedFunc(maps.Values(byReason), func(a, b Warning) int { return cmp.Compare(a.Reason, b.Reason) })
+}
+
+// CallsOf returns the health of the actions.
+func CallsOf(health *awsapi.Health, actions []awsapi.Action) []Call {
+	calls := make([]Call, len(actions))
+	for i, action := range actions {
+		called, err := health.Of(action)
+		if calls[i] = (Call{Action: action, Called: called}); err != nil {
+			calls[i].Error = err.Error()
+		}
+	}
+	return calls
+}

@@ -1,0 +1,95 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
+)
+
+// clockSkew is how far the reader's clock may be ahead of the leader's.
+const clockSkew = 15 * time.Second
+
+// Liveness says whether the process that wrote a status still runs.
+type Liveness int
+
+// Without a lease that it may read, the reader cannot tell.
+const (
+	Alive Liveness = iota
+	MaybeAlive
+	Gone
+)
+
+// Found is the status of one release.
+type Found struct {
+	Namespace, Name string
+	// Err is set if the ConfigMap cannot be parsed, and Status is then empty.
+	Status
+	Err      error
+	Liveness Liveness
+}
+
+func (f Found) String() string { return f.Namespace + "/" + f.Name }
+
+// Find returns the statuses in a namespace, or in all for "". Those whose leader is
+// alive come first.
+func Find(ctx context.Context, client kubernetes.Interface, namespace string) ([]Found, error) {
+	options := metav1.ListOptions{LabelSelector: LabelKey + "=" + LabelValue}
+	list, err := client.CoreV1().ConfigMaps(namespace).List(ctx, options)
+	if apierrors.IsForbidden(err) && namespace == metav1.NamespaceAll {
+		list, err = client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List(ctx, options)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("looking for the status: %w", err)
+	}
+	var all []Found
+	for i := range list.Items {
+		if configMap := &list.Items[i]; strings.HasSuffix(configMap.Name, Suffix) {
+			all = append(all, inspect(ctx, client, configMap))
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Found) int { return cmp.Compare(a.Liveness, b.Liveness) })
+	return all, nil
+}
+
+func inspect(ctx context.Context, client kubernetes.Interface, configMap *v1.ConfigMap) Found {
+	f := Found{Namespace: configMap.Namespace, Name: configMap.Name, Liveness: MaybeAlive}
+	if f.Status, f.Err = Parse(configMap); f.Leader == "" {
+		return f
+	}
+	// In-process, the lease may have gone back to the stock controller manager.
+	lease, err := client.CoordinationV1().Leases(f.Namespace).Get(ctx, strings.TrimSuffix(f.Name, Suffix), metav1.GetOptions{})
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+	case err == nil && ptr.Deref(lease.Spec.HolderIdentity, "") == f.Leader && lease.Spec.RenewTime != nil &&
+		time.Since(lease.Spec.RenewTime.Time) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second+clockSkew:
+		f.Liveness = Alive
+	default:
+		f.Liveness = Gone
+	}
+	return f
+}
+
+// Approve lets through what waits in this status, and nothing that has come since.
+func (f Found) Approve(ctx context.Context, client kubernetes.Interface) error {
+	approval, err := json.Marshal(Approval{ID: rand.Text(), Waiting: f.Rollout.Waiting})
+	if err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"data":{%q:%q}}`, approvalKey, approval)
+	if _, err := client.CoreV1().ConfigMaps(f.Namespace).Patch(ctx, f.Name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("approving in the ConfigMap %s: %w", f, err)
+	}
+	return nil
+}

@@ -1,0 +1,155 @@
+// Package status is the ConfigMap in which the leader says what it is doing. The
+// plugin reads it, and the next leader takes the disruption limit's state from it.
+// No controller ever takes its policy from it.
+package status
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// The ConfigMap is stored data, and docs/status.md specifies it.
+const (
+	// Suffix follows the lease's name in the ConfigMap's.
+	Suffix = "-status"
+	// The ConfigMap has this label.
+	LabelKey, LabelValue = "app.kubernetes.io/name", "aws-node-labeler"
+
+	formatVersion = 1
+
+	// The leader writes the first two keys, and the plugin the third. The limit has
+	// a key of its own, so that it outlives a status that cannot be read.
+	statusKey   = "status.json"
+	limitKey    = "maxDisruption"
+	approvalKey = "approval.json"
+)
+
+// ErrNewer means that a later release wrote the status.
+var ErrNewer = errors.New("a later release wrote it")
+
+// Status is what the leader reports. It has no clock in it, so it stays the same
+// for as long as nothing happens.
+type Status struct {
+	Version int `json:"version"`
+	Release
+	Nodes    map[NodeState]int `json:"nodes"`
+	Warnings []Warning         `json:"warnings,omitempty"`
+	Calls    []Call            `json:"calls"`
+	Rollout  Rollout           `json:"rollout"`
+}
+
+// Release is the part of the Status that stays the same while a process leads.
+type Release struct {
+	ProductVersion string `json:"productVersion"`
+	Mode           string `json:"mode"`
+	Labeler        bool   `json:"labeler"`
+	Tagger         bool   `json:"tagger"`
+	Region         string `json:"region"`
+	// Leader is the lease's holder. It is empty without leader election.
+	Leader   string          `json:"leader,omitempty"`
+	Settings policy.Settings `json:"settings"`
+	// PolicyLeftOut is set if the policy file is too large for a ConfigMap.
+	PolicyLeftOut bool `json:"policyLeftOut,omitempty"`
+}
+
+// NodeState is what the labeler has made of a Node. It is also a metric's label.
+type NodeState string
+
+// Each Node is in one of these states.
+const (
+	Labelled NodeState = "labelled"
+	Held     NodeState = "held"
+	Unknown  NodeState = "unknown"
+	Mismatch NodeState = "identity-mismatch"
+	Paused   NodeState = "paused"
+	Other    NodeState = "other"
+)
+
+// NodeStates lists them in the order in which they are shown.
+var NodeStates = []NodeState{Labelled, Held, Unknown, Mismatch, Paused, Other}
+
+// Warning sums up the Nodes for which an Event's reason is still true.
+type Warning struct {
+	Reason nodes.Reason `json:"reason"`
+	Nodes  int          `json:"nodes"`
+	// Example is the first of the Nodes by name, and Message is its message.
+	Example string `json:"example"`
+	Message string `json:"message"`
+}
+
+// Call is the health of an AWS call that the configuration needs.
+type Call struct {
+	Action awsapi.Action `json:"action"`
+	Called bool          `json:"called"`
+	// Error is that of the latest call.
+	Error string `json:"error,omitempty"`
+}
+
+// Digest stands for a Node's name or for its changes, so that thousands fit.
+type Digest string
+
+// DigestOf returns the first six bytes of the text's SHA-256, in hex.
+func DigestOf(text string) Digest {
+	sum := sha256.Sum256([]byte(text))
+	return Digest(hex.EncodeToString(sum[:6]))
+}
+
+// Rollout is the state of the disruption limit. Its maps are by Node.
+type Rollout struct {
+	Limit policy.Limit `json:"limit,omitempty"`
+	// Disrupted has the Nodes that count against the limit, and since when.
+	Disrupted map[Digest]time.Time `json:"disrupted,omitempty"`
+	// Waiting has the changes that are held back. While it has any, the labeler is paused.
+	Waiting map[Digest]Digest `json:"waiting,omitempty"`
+	// Summary has the commonest of them.
+	Summary []WaitingChange `json:"summary,omitempty"`
+	// Approved has what the Approval with the ID ApprovalTaken still lets through.
+	Approved      map[Digest]Digest `json:"approved,omitempty"`
+	ApprovalTaken string            `json:"approvalTaken,omitempty"`
+	// Refuge is the Node that is spared new taints, so that the controller's own pods
+	// have a place to run.
+	Refuge string `json:"refuge,omitempty"`
+	// LostAt is when a leader found that the last one's state was lost.
+	LostAt time.Time `json:"lostAt,omitzero"`
+}
+
+// WaitingChange is a change that so many Nodes wait for.
+type WaitingChange struct {
+	Change string `json:"change"`
+	Nodes  int    `json:"nodes"`
+}
+
+// Approval lets through the changes that were waiting when a person looked.
+type Approval struct {
+	ID      string            `json:"id"`
+	Waiting map[Digest]Digest `json:"waiting"`
+}
+
+// Parse returns the Status in a ConfigMap.
+func Parse(configMap *v1.ConfigMap) (Status, error) {
+	var s Status
+	// A later version may give other types to the rest, but Version is still read.
+	err := json.Unmarshal([]byte(configMap.Data[statusKey]), &s)
+	if err == nil {
+		_, err = policy.ParseLimit(string(s.Rollout.Limit))
+	}
+	switch {
+	case s.Version > formatVersion:
+		return Status{}, ErrNewer
+	case err != nil:
+		return Status{}, fmt.Errorf("it is damaged: %w", err)
+	case s.Version != formatVersion:
+		return Status{}, errors.New("it is damaged: it has no version")
+	}
+	return s, nil
+}

@@ -1,0 +1,119 @@
+package plugin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+)
+
+// load reads the policy and the cloud config that the command line names, as the
+// controller does.
+func (o *options) load(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error) {
+	if o.values != "" {
+		if hasPolicyFlag(cmd) {
+			return nil, awsapi.Config{}, errors.New("give --values or the --node-labeler-* and --instance-tagger-* flags, not both")
+		}
+		if err := o.policy.ReadValues(o.values); err != nil {
+			return nil, awsapi.Config{}, err
+		}
+	}
+	p, err := o.policy.Load()
+	if err != nil {
+		return nil, awsapi.Config{}, err
+	}
+	for _, warning := range p.Warnings {
+		note(cmd, "warning: "+warning)
+	}
+	config, err := awsapi.ReadConfig(o.cloudConfig)
+	if err != nil {
+		return nil, awsapi.Config{}, err
+	}
+	p.ClusterID, config.Profile = cmp.Or(p.ClusterID, config.ClusterID()), o.profile
+	if o.region != "" {
+		config.Cloud.Global.Zone, config.Cloud.Global.Region = "", o.region
+	}
+	return p, config, nil
+}
+
+func hasPolicyFlag(cmd *cobra.Command) (has bool) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) { has = has || policy.IsFlag(flag.Name) })
+	return has
+}
+
+// session is what a command that talks to the cluster works with.
+type session struct {
+	cmd    *cobra.Command
+	kube   kubernetes.Interface
+	policy *policy.Policy
+	aws    awsapi.Config
+}
+
+// connect is load for a command that talks to the cluster. If the command line names
+// no configuration, it takes the running controller's. The note that says so is
+// printed only once the command has worked, so that a failure stays one line.
+func (o *options) connect(cmd *cobra.Command) (s session, origin string, err error) {
+	s.cmd = cmd
+	if o.values != "" || hasPolicyFlag(cmd) {
+		if s.policy, s.aws, err = o.load(cmd); err == nil {
+			s.kube, err = o.client()
+		}
+		return s, "", err
+	}
+	if s.kube, err = o.client(); err != nil {
+		return s, "", err
+	}
+	const instead = "; give --values or the controller's flags"
+	found, err := o.findStatuses(cmd, s.kube)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return s, "", err
+	}
+	if len(found) == 0 {
+		origin = "warning: the cluster has no status that you may read, so this goes by the default configuration" + instead
+		s.policy, s.aws, err = o.load(cmd)
+		return s, origin, err
+	}
+
+	f := found[0]
+	switch {
+	case f.Err != nil:
+		return s, "", fmt.Errorf("the status %s cannot be read, because %w%s", f, f.Err, instead)
+	case f.PolicyLeftOut:
+		return s, "", fmt.Errorf("the controller's policy file is too large for the status %s%s", f, instead)
+	}
+	if err := o.policy.Take(f.Settings); err != nil {
+		return s, "", err
+	}
+	if o.cloudConfig == "" {
+		o.region = cmp.Or(o.region, f.Region)
+	}
+	if s.policy, s.aws, err = o.load(cmd); err != nil {
+		return s, "", err
+	}
+	if !f.Tagger {
+		s.policy.InstanceTags = nil
+	}
+	origin = fmt.Sprintf("Using the controller's configuration, from the status %s.", f)
+	switch {
+	case f.Liveness == status.Gone:
+		origin += " That controller is not running."
+	case !f.Labeler:
+		origin += " That controller runs only the tagger, so it changes no label."
+	case len(found) > 1 && found[1].Liveness != status.Gone:
+		origin += fmt.Sprintf(" There is a second release, %s.", found[1])
+	}
+	return s, origin, nil
+}
+
+// findStatuses looks in every namespace, unless --namespace names one.
+func (o *options) findStatuses(cmd *cobra.Command, kube kubernetes.Interface) ([]status.Found, error) {
+	return status.Find(cmd.Context(), kube, *o.kube.Namespace)
+}

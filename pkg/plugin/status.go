@@ -1,0 +1,238 @@
+package plugin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mitchellh/go-wordwrap"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+)
+
+// statusWidth leaves room for the headings within 100 columns.
+const statusWidth = 82
+
+func newStatusCommand(o *options) *cobra.Command {
+	return &cobra.Command{
+		Use:   "status",
+		Short: "Show the controller and the fleet on one screen",
+		Long: `Show the controller and the fleet on one screen.
+
+It needs no AWS credentials. The exit code is 1 if something needs a person.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, found, err := o.requireStatus(cmd)
+			if err != nil {
+				return err
+			}
+			doc := newOverview(found)
+			if err := o.output.print(cmd.OutOrStdout(), doc); err != nil {
+				return err
+			}
+			if len(doc.Attention) > 0 {
+				return exitCode(1)
+			}
+			return nil
+		},
+	}
+}
+
+// requireStatus returns at least one status, and the first can be read.
+func (o *options) requireStatus(cmd *cobra.Command) (kubernetes.Interface, []status.Found, error) {
+	kube, err := o.client()
+	if err != nil {
+		return nil, nil, err
+	}
+	found, err := o.findStatuses(cmd, kube)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(found) == 0:
+		return nil, nil, errors.New("the cluster has no status; check that a controller leads, and that its log names no missing right")
+	case errors.Is(found[0].Err, status.ErrNewer):
+		return nil, nil, fmt.Errorf("the status %s cannot be read, because %w; use that release's plugin", found[0], found[0].Err)
+	case found[0].Err != nil:
+		return nil, nil, fmt.Errorf("the status %s cannot be read, because %w; a running controller repairs it within seconds", found[0], found[0].Err)
+	}
+	return kube, found, nil
+}
+
+// overview is the output of status.
+type overview struct {
+	ConfigMap string `json:"configMap"`
+	status.Status
+	// Attention says what needs a person.
+	Attention []string `json:"attention"`
+
+	liveness status.Liveness
+}
+
+func newOverview(found []status.Found) overview {
+	f := found[0]
+	v := overview{ConfigMap: f.String(), Status: f.Status, Attention: []string{}, liveness: f.Liveness}
+	attend := func(format string, args ...any) { v.Attention = append(v.Attention, fmt.Sprintf(format, args...)) }
+	if f.Liveness == status.Gone {
+		attend("No controller leads, so new Nodes are not labelled, and the rest of this is out of date.")
+	}
+	for _, other := range found[1:] {
+		if other.Liveness != status.Gone && other.Labeler && f.Labeler {
+			attend("A second release labels the same Nodes: %s (%s). Remove one.", other, other.Mode)
+		}
+	}
+	if len(f.Rollout.Waiting) > 0 {
+		attend("The labeler is paused. Undo the change, or run: kubectl node-labeler approve")
+	}
+	if slices.ContainsFunc(f.Calls, func(call status.Call) bool { return call.Error != "" }) {
+		attend("An AWS call fails.")
+	}
+	for _, w := range f.Warnings {
+		// A bad tag costs one label, and a spoilt record is rebuilt.
+		if !slices.Contains([]nodes.Reason{nodes.RolloutPaused, nodes.TagSkipped, nodes.TagBlocked, nodes.RecordTampered}, w.Reason) {
+			attend("%s on %s; see: kubectl node-labeler explain %s", w.Reason, countNodes(w.Nodes), w.Example)
+		}
+	}
+	return v
+}
+
+func countNodes(n int) string {
+	if n == 1 {
+		return "1 Node"
+	}
+	return fmt.Sprint(n, " Nodes")
+}
+
+func (v overview) rows() (rows [][]string) {
+	section := func(heading string, texts ...string) {
+		for _, text := range texts {
+			for _, line := range wrap(text) {
+				rows, heading = append(rows, []string{heading, line}), ""
+			}
+		}
+	}
+	section("Controller:", fmt.Sprintf("%s, version %s, in %s", v.Mode, v.ProductVersion, v.Region))
+	section("Leader:", v.leader())
+	section("Settings:", v.settings()...)
+	if v.Labeler {
+		section("Limit:", v.limit())
+		section("Nodes:", v.nodes())
+	}
+	section("AWS calls:", v.calls()...)
+	var waiting, warnings []string
+	for _, c := range v.Rollout.Summary {
+		waiting = append(waiting, countNodes(c.Nodes)+": "+c.Change)
+	}
+	section("Waiting:", waiting...)
+	for _, w := range v.Warnings {
+		if w.Reason != nodes.RolloutPaused {
+			warnings = append(warnings, fmt.Sprintf("%s on %s, such as %s: %s", w.Reason, countNodes(w.Nodes), w.Example, w.Message))
+		}
+	}
+	section("Warnings:", warnings...)
+	if len(v.Attention) == 0 {
+		section("Attention:", "Nothing needs a person.")
+	}
+	section("Attention:", v.Attention...)
+	return rows
+}
+
+// wrap indents the lines after the first, and cuts a word that is longer than a line.
+func wrap(text string) (lines []string) {
+	indent := ""
+	for line := range strings.SplitSeq(wordwrap.WrapString(printable(text), statusWidth-2), "\n") {
+		for piece := range slices.Chunk([]rune(line), statusWidth-2) {
+			lines, indent = append(lines, indent+string(piece)), "  "
+		}
+	}
+	return lines
+}
+
+func (v overview) leader() string {
+	switch {
+	case v.Leader == "":
+		return "unknown, since leader election is off"
+	case v.liveness == status.Gone:
+		return "none; the last was " + v.Leader
+	default:
+		return v.Leader
+	}
+}
+
+func (v overview) settings() []string {
+	var flags []string
+	for _, name := range slices.Sorted(maps.Keys(v.Settings.Flags)) {
+		if _, key := policy.ValuesKey(name); name != policy.FlagMaxDisruption {
+			flags = append(flags, key+"="+strings.Join(v.Settings.Flags[name], ","))
+		}
+	}
+	lines := []string{cmp.Or(strings.Join(flags, " "), "no flag differs from its default")}
+	options := policy.NewOptions(facts.Specs())
+	if options.Take(policy.Settings{PolicyFile: v.Settings.PolicyFile}) == nil && len(v.Settings.PolicyFile) > 0 {
+		if p, err := options.Load(); err == nil {
+			return append(lines, fmt.Sprintf("a policy file (rules: %d, instance tags: %d)", len(p.Rules), len(p.InstanceTags)))
+		}
+	}
+	if len(v.Settings.PolicyFile) > 0 || v.PolicyLeftOut {
+		lines = append(lines, "a policy file")
+	}
+	return lines
+}
+
+func (v overview) limit() string {
+	r := v.Rollout
+	if !r.Limit.IsOn() {
+		return "none, so a mistake reaches every Node; set nodeLabeler.maxDisruption"
+	}
+	text := fmt.Sprintf("%s of the Nodes may be disrupted in 10 minutes", r.Limit)
+	if _, given := v.Settings.Flags[policy.FlagMaxDisruption]; !given {
+		text += " (kept from an earlier configuration)"
+	}
+	if time.Since(r.LostAt) < 10*time.Minute {
+		text += "; the last leader's status was lost, so for now none may"
+	}
+	return text
+}
+
+func (v overview) nodes() string {
+	var parts []string
+	total := 0
+	for _, state := range status.NodeStates {
+		if n := v.Nodes[state]; n > 0 {
+			parts, total = append(parts, fmt.Sprint(n, " ", state)), total+n
+		}
+	}
+	if total == 0 {
+		return "none"
+	}
+	return fmt.Sprintf("%d in all: %s", total, strings.Join(parts, ", "))
+}
+
+func (v overview) calls() (lines []string) {
+	var working, unused []string
+	for _, call := range v.Calls {
+		switch {
+		case call.Error != "":
+			lines = append(lines, "FAILING: "+call.Error)
+		case call.Called:
+			working = append(working, string(call.Action))
+		default:
+			unused = append(unused, string(call.Action))
+		}
+	}
+	if len(working) > 0 {
+		lines = append(lines, "working: "+strings.Join(working, ", "))
+	}
+	if len(unused) > 0 {
+		lines = append(lines, "not made yet: "+strings.Join(unused, ", "))
+	}
+	return lines
+}

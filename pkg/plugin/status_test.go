@@ -1,0 +1,35 @@
+package plugin
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+)
+
+func TestStatusOfALargeFleetFitsOneScreen(t *testing.T) {
+	s := status.Status{
+		Release:  status.Release{Labeler: true},
+		Nodes:    map[status.NodeState]int{status.Labelled: 500, status.Paused: 4500},
+		Rollout:  status.Rollout{Limit: "10%", Waiting: map[status.Digest]status.Digest{}},
+		Warnings: []status.Warning{{Reason: nodes.TagSkipped, Nodes: 5000, Example: "a", Message: "tag \x1b[2J" + strings.Repeat("x", 256)}},
+	}
+	for i := range 4500 {
+		s.Rollout.Waiting[status.DigestOf(fmt.Sprint(i))] = ""
+	}
+	for i := range 10 {
+		s.Rollout.Summary = append(s.Rollout.Summary, status.WaitingChange{Change: fmt.Sprintf(`remove label "example.com/%d=x"`, i), Nodes: 450})
+	}
+	var out strings.Builder
+	if err := formatTable.print(&out, newOverview([]status.Found{{Status: s}})); err != nil || hasControl(out.String()) || strings.Count(out.String(), "\n") > 24 {
+		t.Fatalf("got %v and:\n%s", err, out.String())
+	}
+	for line := range strings.Lines(out.String()) {
+		if utf8.RuneCountInString(line) > 100 {
+			t.Errorf("this line is too wide: %s", line)
+		}
+	}
+}
