@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [moto]
+  build-tags: [moto, prometheus]
   timeout: 30m
 linters:
   default: standard

@@ -17,10 +17,10 @@ RUNS ?= 3
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel=4 -timeout=45m
 
-.PHONY: help build test test-race test-moto soak fuzz lint generate demo bench release image clean
+.PHONY: help build test test-race test-moto test-monitoring soak fuzz lint generate demo bench release image clean
 
 help: ## Show this list.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build both commands into bin/.
 	go build -o bin/ ./cmd/...
@@ -38,6 +38,10 @@ test-moto: ## Run the labeler and the tagger against moto, an AWS emulator that 
 	@hack/tool.sh moto >/dev/null
 	$(GO_TEST) -tags moto -run TestAgainstMoto ./tests/e2e
 
+test-monitoring: ## Test the alerts with promtool, and the dashboard's queries on a real Prometheus.
+	@hack/tool.sh prometheus >/dev/null
+	$(GO_TEST) -tags prometheus -run 'TestAlerts|TestDashboard' ./tests/e2e
+
 soak: ## Run the model test and the fault test for long. Takes SEED, JOINS and STEPS.
 	$(GO_TEST) -v -run TestPromisesHoldInTheModel ./pkg/internal/plan -model.seed=$(SEED) -model.joins=$(JOINS)
 	$(GO_TEST) -v -run TestPromisesHoldUnderFaults ./tests/e2e -faults.seed=$(SEED) -faults.steps=$(STEPS)
@@ -52,12 +56,12 @@ fuzz: ## Fuzz each parser for FUZZTIME.
 lint: ## Run gofmt, go vet, golangci-lint and helm lint, on tests too.
 	@unformatted=$$(gofmt -l cmd pkg tests); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	go mod tidy -diff
-	go vet -tags moto ./...
+	go vet -tags moto,prometheus ./...
 	dir=$$(hack/tool.sh golangci-lint) && "$$dir/golangci-lint" run
 	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART)
 
-generate: ## Rewrite the flag and metric references and the plain manifests.
-	go test ./pkg/ccm -run TestReferencesAreCurrent -update
+generate: ## Rewrite the flag and metric references, the chart's schema and the plain manifests.
+	go test ./pkg/ccm -run 'TestReferencesAreCurrent|TestChartSchemaIsCurrent' -update
 	go test ./tests/e2e -run TestPlainManifestsAreCurrent -update
 
 demo: ## Label a few Nodes on a local API server. KEEP=1 leaves it up to explore.

@@ -128,6 +128,11 @@ rules:
   resources: [leases]
   resourceNames: [cloud-controller-manager]
   verbs: [get, update]
+# The status. It is created by an apply, which RBAC can limit to one name.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cloud-controller-manager-status]
+  verbs: [get, create, patch]
 ---
 # Source: aws-node-labeler/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -186,9 +191,9 @@ spec:
   template:
     metadata:
       labels:
-        k8s-app: aws-cloud-controller-manager
         app.kubernetes.io/name: aws-node-labeler
         helm.sh/chart: aws-node-labeler-0.1.0
+        k8s-app: aws-cloud-controller-manager
       annotations:
         checksum/policy: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
     spec:
@@ -197,6 +202,12 @@ spec:
       dnsPolicy: Default
       nodeSelector:
         node-role.kubernetes.io/control-plane: ""
+      securityContext:
+        runAsGroup: 65532
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
       tolerations:
       # This pod is what opens Nodes, so it must start where all are still held.
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
@@ -206,15 +217,20 @@ spec:
         key: node-role.kubernetes.io/master
       - effect: NoSchedule
         key: node-role.kubernetes.io/control-plane
-      securityContext:
-        runAsGroup: 65532
-        runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile:
-          type: RuntimeDefault
       containers:
       - name: aws-cloud-controller-manager
         image: "localhost/aws-node-labeler:v0.1.0"
+        env:
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
         args:
         - --kube-api-qps=500
         - --kube-api-burst=1000
@@ -228,6 +244,9 @@ spec:
         - --cloud-provider=aws
         - --controllers=*,node-labeler
         - --feature-gates=NodeLabeler=true
+        # On the host network, these keep two replicas off one Node.
+        ports:
+        - {name: metrics, containerPort: 10258}
         startupProbe:
           httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
           periodSeconds: 2
@@ -242,9 +261,3 @@ spec:
         resources:
           requests:
             cpu: 200m
-        securityContext:
-          allowPrivilegeEscalation: false
-          capabilities:
-            drop:
-            - ALL
-          readOnlyRootFilesystem: true

@@ -9,6 +9,7 @@
 #   helm, golangci-lint
 #                  from conda-forge, else built with Go.
 #   moto           from conda-forge, else from a Python virtual environment.
+#   prometheus     with promtool: from the PATH, else from Debian's package.
 set -euo pipefail
 
 readonly kube_version=${KUBE_VERSION:-1.34}
@@ -49,6 +50,20 @@ from_pip() {
   say "micromamba is not installed, so installing $1 with pip into $prefix"
   python3 -m venv "$prefix"
   "$prefix/bin/pip" install --quiet "$1"
+}
+
+# Unpacking the packages, unlike installing them, needs no root and starts no service.
+from_debian() {
+  say "unpacking $* from the system's package archive into $prefix"
+  mkdir -p "$prefix"
+  local name
+  for name in "$@"; do
+    # On older releases, the first package has all of the programs.
+    if [[ ! -x $prefix/usr/bin/$name ]]; then
+      (cd "$prefix" && apt-get download "$name" && dpkg-deb --extract "$name"_*.deb .)
+    fi
+  done
+  ln -s usr/bin "$prefix/bin"
 }
 
 source_version() { awk '$1 == "k8s.io/kubernetes" { print $2 } $2 == "k8s.io/kubernetes" { print $3 }' "$root/hack/tools/go.mod"; }
@@ -115,8 +130,18 @@ moto)
     cached "moto-$moto_version" from_pip "moto[ec2,server]==$moto_version"
   fi
   ;;
+prometheus)
+  if command -v promtool >/dev/null && command -v prometheus >/dev/null; then
+    dirname "$(command -v promtool)"
+  elif command -v apt-get >/dev/null; then
+    cached prometheus-debian from_debian prometheus promtool
+  else
+    say "put prometheus and promtool on the PATH"
+    exit 1
+  fi
+  ;;
 *)
-  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|moto"
+  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|moto|prometheus"
   exit 2
   ;;
 esac

@@ -7,6 +7,9 @@ image:
   repository: localhost/aws-node-labeler
   # Defaults to the chart's appVersion.
   tag: ""
+  # Such as sha256:…. It beats the tag.
+  digest: ""
+  pullPolicy: ""
 
 # Each key is the --node-labeler-* flag of that name. See docs/flags.md.
 nodeLabeler:
@@ -23,8 +26,13 @@ nodeLabeler:
   verifyNodeName: true
   clusterID: ""
   dryRun: false
+  # How many running Nodes may lose or change a label or a taint in 10 minutes, such
+  # as 10% or 5. Set it: without a limit, a mistake reaches every Node. Leaving it
+  # out later keeps the last limit, and 100% turns it off.
+  maxDisruption: ""
   # The policy file: its fields (apiVersion and kind are added), or its whole
   # text, as from --set-file nodeLabeler.policy=policy.yaml. A change rolls the pods.
+  # Among the fields, quote values such as "1.10", "010" and "no", or Helm changes them.
   policy:
 
 instanceTagger:
@@ -34,6 +42,14 @@ instanceTagger:
   labels: []
   # Any of instance, volume and network-interface.
   resources: [instance]
+
+# Before an upgrade replaces any pod, runs the new image to check the new configuration.
+preflight:
+  enabled: true
+
+podLabels: {}
+# Defaults to system-node-critical in-process, and system-cluster-critical standalone.
+priorityClassName: ""
 
 # What makes a burst of Nodes fast. The same flags in args beat these.
 performance:
@@ -73,8 +89,8 @@ webhook:
 admissionPolicy:
   enabled: false
 
-# Both need the Prometheus Operator.
 metrics:
+  # This and the alerts need the Prometheus Operator.
   serviceMonitor:
     enabled: false
     interval: 30s
@@ -84,6 +100,11 @@ metrics:
     labels: {}
     # Raise this with nodeLabeler.resyncPeriod.
     resyncAgeSeconds: 900
+  # A ConfigMap for Grafana's sidecar, which finds it by these labels.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
 
 # The keys below are those of the stock chart, aws-cloud-controller-manager, and
 # mean the same. Nothing that this chart needs is kept in them, so you can
@@ -117,6 +138,10 @@ securityContext:
 dnsPolicy: Default
 hostNetworking: false
 serviceAccount:
+  # To use one that exists, set create to false and name it.
+  create: true
+  name: ""
+  # A change rolls the pods, since IRSA gives credentials only to new ones.
   annotations: {}
 
 # In-process only.

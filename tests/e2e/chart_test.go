@@ -3,11 +3,11 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -48,45 +48,20 @@ func stockChart(t *testing.T) string {
 	return filepath.Join(strings.TrimSpace(string(dir)), "charts", "aws-cloud-controller-manager")
 }
 
-// install installs or upgrades the chart, and returns its pod template.
+// install installs or upgrades the chart, and returns its pod template. It leaves out
+// the preflight check, since no kubelet runs here.
 func (e *env) install(values string, args ...string) v1.PodTemplateSpec {
 	e.Helper()
-	helm(e.T, e.cluster.Kubeconfig, values, append([]string{"upgrade", "--install"}, args...)...).ok(e.T)
+	helm(e.T, e.cluster.Kubeconfig, values, append([]string{"upgrade", "--install", "--no-hooks"}, args...)...).ok(e.T)
 	return podTemplate(e.T, render(e.T, values, args...))
 }
 
-// runPod does a kubelet's part: it runs the binary with the template's
-// arguments and volumes, under its service account.
+// runPod runs the binary as the template says, and waits until it leads.
 func (e *env) runPod(template v1.PodTemplateSpec) *harness.Manager {
 	e.Helper()
-	core, ctx, container := e.cluster.Client.CoreV1(), e.Context(), template.Spec.Containers[0]
-	args := slices.Clone(container.Args)
-	for i, volume := range template.Spec.Volumes {
-		files := map[string][]byte{}
-		if volume.Secret != nil {
-			secret, err := core.Secrets(metav1.NamespaceSystem).Get(ctx, volume.Secret.SecretName, metav1.GetOptions{})
-			e.must(err)
-			files = secret.Data
-		} else {
-			configMap, err := core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, volume.ConfigMap.Name, metav1.GetOptions{})
-			e.must(err)
-			for name, text := range configMap.Data {
-				files[name] = []byte(text)
-			}
-		}
-		dir := e.TempDir()
-		for name, data := range files {
-			e.must(os.WriteFile(filepath.Join(dir, name), data, 0o600))
-		}
-		for j := range args {
-			args[j] = strings.Replace(args[j], container.VolumeMounts[i].MountPath, dir, 1)
-		}
-	}
-
-	kubeconfig := e.kubeconfigOf(template.Spec.ServiceAccountName)
-	// These are the defaults in a pod.
-	inPod := []string{"--leader-elect", "--kubeconfig=" + kubeconfig, "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig}
-	m := e.start(managerBinary, append(inPod, args...)...)
+	args, err := e.mountVolumes(template.Spec)
+	e.must(err)
+	m := e.start(managerBinary, append(inPod(e.kubeconfigOf(template.Spec.ServiceAccountName)), args...)...)
 	e.Cleanup(func() {
 		for line := range strings.Lines(m.Log()) {
 			if strings.Contains(line, "is forbidden") {
@@ -129,6 +104,7 @@ func TestChartRunsUnderItsOwnRights(t *testing.T) {
 			node := e.join(instance, hold)
 			e.opensWith(node, gpuPlan)
 			e.waitEvent(node, "TagSkipped")
+			e.waitStatus(0, "1 labelled")
 			e.waitTags(instance.ID, tags{"Team": "ml"})
 			e.edit(node, setLabel(ns+"team", "other"))
 			e.eventually(node, gpuPlan)
@@ -170,6 +146,9 @@ func TestChartUpgradesTheStockChartAndTakesItsValues(t *testing.T) {
 	e := newPrivateEnv(t)
 	stock := stockChart(t)
 	run(t, []string{"KUBECONFIG=" + e.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), "install", "aws-node-labeler", stock, "--namespace=kube-system").ok(t)
+
+	helm(t, e.cluster.Kubeconfig, "nodeLabeler: {verifyNodeName: false}", "upgrade", "--reuse-values", "--no-hooks").ok(t)
+	contains(t, e.kubectl("", "get", "daemonset", "--namespace=kube-system", "--output=yaml"), "node-labeler-verify-node-name=false", "node-labeler-resync-period=1m")
 
 	template := e.install("args: [--cloud-provider=aws, --cloud-config=cloud.conf, '--controllers=*,-service-lb-controller', --kube-api-qps=77, --v=2]",
 		"--values="+filepath.Join(stock, "values.yaml"))
@@ -254,6 +233,14 @@ func TestChartValues(t *testing.T) {
 	}
 
 	for values, want := range map[string]string{
+		"nodelabeler: {}":                    `did you mean "nodeLabeler"`,
+		"nodeLabeller: {}":                   `did you mean "nodeLabeler"`,
+		"instance_tagger: {}":                `did you mean "instanceTagger"`,
+		"webhooks: {}":                       `did you mean "webhook"`,
+		"standlaone: {}":                     `did you mean "standalone"`,
+		"maxDisruption: 10%":                 `belongs under "nodeLabeler"`,
+		"nodeLabeler: {maxDisruption: 110%}": "maxDisruption",
+		"nodeLabeler: {policy: {rules: [{match: {zon: a}}]}}": "zon",
 		"mode: sidecar":                     "mode",
 		"nodeLabeler: {allowedPrefix: [a]}": "allowedPrefix",
 		"nodeLabeler: {policy: {rules: [{labels: {version: 1.10}}]}}": "version",
@@ -262,6 +249,42 @@ func TestChartValues(t *testing.T) {
 		if got := helm(t, os.DevNull, values, "template"); got.code == 0 || !strings.Contains(got.stderr, want) {
 			t.Errorf("%s: got %q, want a failure that names %q", values, got.stderr, want)
 		}
+	}
+}
+
+func TestChartTakesWhatTheStockChartTakes(t *testing.T) {
+	t.Parallel()
+	pod := podTemplate(t, render(t, `{hostNetworking: "true", nodeSelector: {node-role.kubernetes.io/control-plane: null, gone: null, a: b}, podSecurityContext: {runAsUser: 0}}`)).Spec
+	if !pod.HostNetwork || !maps.Equal(pod.NodeSelector, tags{"a": "b"}) || pod.SecurityContext.RunAsNonRoot != nil || pod.Containers[0].Ports[0].ContainerPort != 10258 {
+		t.Errorf("got %+v", pod)
+	}
+}
+
+func TestChartHasTheUsualValues(t *testing.T) {
+	t.Parallel()
+	digest := "sha256:" + strings.Repeat("a", 64)
+	manifests := render(t, `
+image: {repository: example.com/labeler, digest: "`+digest+`", pullPolicy: Always}
+podLabels: {team: platform, k8s-app: ignored}
+priorityClassName: high
+serviceAccount: {create: false, name: existing}
+args: [--enable-leader-migration]
+nodeLabeler: {maxDisruption: 5, verifyNodeName: false, resyncPeriod: 0, policy: {rules: [{labels: {a: "1.10", b: "010", c: "no"}}]}}`)
+	pod := podTemplate(t, manifests)
+	if container := pod.Spec.Containers[0]; container.Image != "example.com/labeler@"+digest || container.ImagePullPolicy != v1.PullAlways ||
+		pod.Labels["team"] != "platform" || pod.Labels["k8s-app"] == "ignored" || pod.Spec.PriorityClassName != "high" || pod.Spec.ServiceAccountName != "existing" ||
+		strings.Contains(manifests, "\nkind: ServiceAccount") {
+		t.Errorf("got %s", manifests)
+	}
+	contains(t, manifests, "cloud-provider-extraction-migration", "max-disruption=5", "verify-node-name=false", "resync-period=0", `a: "1.10"`, `b: "010"`, `c: "no"`)
+
+	if maps.Equal(podTemplate(t, render(t, "")).Annotations, podTemplate(t, render(t, "serviceAccount: {annotations: {eks.amazonaws.com/role-arn: x}}")).Annotations) {
+		t.Error("adding the annotation for IRSA does not roll the pods")
+	}
+	notes := func(values string) string { return helm(t, os.DevNull, values, "install", "--dry-run=client").ok(t) }
+	contains(t, notes("{global: {}, enabled: true}"), "does not use these values: enabled, global", "maxDisruption is not set")
+	if strings.Contains(notes("nodeLabeler: {maxDisruption: 10%}"), "maxDisruption is not set") {
+		t.Error("the notes warn of a limit that is set")
 	}
 }
 

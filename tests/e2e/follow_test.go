@@ -29,6 +29,8 @@ func TestLabelsAndTaintsFollowTags(t *testing.T) {
 	e.aws.Tag(instance.ID, tags{ns + "a": "2", ns + "c": "1", caTaint + "t": "2:NoSchedule"})
 	e.aws.Untag(instance.ID, caLabel+"b", caLabel+"theirs")
 	e.eventually(name, label(ns+"a", "2"), label(ns+"c", "1"), noLabel("b"), label("theirs", "x"), taints("t=2:NoSchedule"))
+	e.waitEvent(name, "NodeChanged", `change label "`+ns+`a=1" to "`+ns+`a=2" (tag "`+ns+`a")`)
+	e.waitMetric(m, 1, "node_labeler_changes_total", `action="remove"`, `kind="label"`)
 
 	t.Log("changes while it is down")
 	m.Kill()
@@ -254,6 +256,7 @@ func TestQuietAtRest(t *testing.T) {
 	name := e.join(instance, harness.Startup)
 	e.opensWith(name, label(role+"node", ""), taints("example.com/gpu:NoSchedule"))
 	e.waitEvent(name, "TagSkipped")
+	e.waitStatus(0, "TagSkipped on 1 Node")
 	writes := e.metric(m, "rest_client_requests_total", `method="PATCH"`)
 	e.resyncs(3)
 	e.hasVersions(name, 2)

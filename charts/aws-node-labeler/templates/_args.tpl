@@ -39,25 +39,20 @@ beat. --controllers and --feature-gates add up when they are repeated.
 {{- end -}}
 
 {{- if $gates -}}
-  {{- $flags := dict
-    "node-labeler-allowed-prefixes" (join "," $labeler.allowedPrefixes)
-    "node-labeler-denied-prefixes" (join "," $labeler.deniedPrefixes)
-    "node-labeler-import-tags" (join "," $labeler.importTags)
-    "node-labeler-cluster-autoscaler-tags" $labeler.clusterAutoscalerTags
-    "node-labeler-autoscaling-group-tags" $labeler.autoscalingGroupTags
-    "node-labeler-sanitize-values" $labeler.sanitizeValues
-    "node-labeler-resync-period" (toString $labeler.resyncPeriod)
-    "node-labeler-startup-taint" $labeler.startupTaint
-    "node-labeler-startup-timeout" (toString $labeler.startupTimeout)
-    "node-labeler-verify-node-name" (toString $labeler.verifyNodeName)
-    "node-labeler-cluster-id" $labeler.clusterID
-    "node-labeler-dry-run" $labeler.dryRun -}}
-  {{- if $labeler.policy -}}
-    {{- $_ := set $flags "node-labeler-config" "/etc/aws-node-labeler/policy/policy.yaml" -}}
-  {{- end -}}
-  {{- if $tagger.enabled -}}
-    {{- $_ := set $flags "instance-tagger-labels" (join "," $tagger.labels) -}}
-    {{- $_ := set $flags "instance-tagger-resources" (join "," $tagger.resources) -}}
+  {{- $flags := dict -}}
+  {{- $generated := .Files.Get "files/generated.json" | fromJson -}}
+  {{- range $section, $names := $generated.flags -}}
+    {{- range $key, $name := $names -}}
+      {{- $value := index $.Values $section $key -}}
+      {{- if or (kindIs "invalid" $value) (and (eq $section "instanceTagger") (not $tagger.enabled)) -}}
+      {{- else if eq $key "policy" -}}
+        {{- if $value }}{{ $_ := set $flags $name "/etc/aws-node-labeler/policy/policy.yaml" }}{{ end -}}
+      {{- else if kindIs "slice" $value -}}
+        {{- $_ := set $flags $name (join "," $value) -}}
+      {{- else if or (not (kindIs "bool" $value)) $value (index $generated.defaults $section $key) -}}
+        {{- $_ := set $flags $name (toString $value) -}}
+      {{- end -}}
+    {{- end -}}
   {{- end -}}
   {{- if .Values.webhook.enabled -}}
     {{- $_ := set $flags "webhooks" "node-labeler" -}}

@@ -7,7 +7,8 @@
 {{- end }}
 
 {{- define "labeler.serviceAccount" -}}
-{{- if include "labeler.standalone" . }}{{ .Values.standalone.name }}{{ else }}{{ .Values.serviceAccountName }}{{ end -}}
+{{- if (.Values.serviceAccount).name }}{{ .Values.serviceAccount.name }}
+{{- else if include "labeler.standalone" . }}{{ .Values.standalone.name }}{{ else }}{{ .Values.serviceAccountName }}{{ end -}}
 {{- end }}
 
 {{/* The stock chart's selector, which cannot change on an upgrade from it. */}}
@@ -37,6 +38,20 @@ Takes (list $ NAME).
   {{- $previous = . -}}
 {{- end -}}
 {{- $value -}}
+{{- end }}
+
+{{- define "labeler.image" -}}
+{{- with .Values.image -}}
+  {{- if .digest }}{{ .repository }}@{{ .digest }}{{ else }}{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- end -}}
+{{- end }}
+
+{{- define "labeler.hostNetwork" -}}
+{{- if and .Values.hostNetworking (ne (toString .Values.hostNetworking | lower) "false") }}true{{ end -}}
+{{- end }}
+
+{{- define "labeler.leaseName" -}}
+{{- include "labeler.arg" (list . "leader-elect-resource-name") | default (ternary "aws-node-labeler" "cloud-controller-manager" (eq .Values.mode "standalone")) -}}
 {{- end }}
 
 {{- define "labeler.securePort" -}}

@@ -1,49 +1,30 @@
 {{/* The pod template of both modes. */}}
 {{- define "labeler.pod" -}}
 {{- $standalone := include "labeler.standalone" . -}}
-{{- $policy := include "labeler.policy" . -}}
 {{- $port := include "labeler.securePort" . | int -}}
-{{- $placement := ternary .Values.standalone .Values (not (empty $standalone)) -}}
 {{- $startupTaint := include "labeler.arg" (list . "node-labeler-startup-taint") | default .Values.nodeLabeler.startupTaint -}}
-{{- $env := .Values.env | default list -}}
-{{- if and $standalone .Values.standalone.region -}}
-  {{- $env = prepend $env (dict "name" "AWS_REGION" "value" .Values.standalone.region) -}}
-{{- end -}}
-{{- $volumes := .Values.extraVolumes | default list -}}
-{{- $mounts := .Values.extraVolumeMounts | default list -}}
-{{- if $policy -}}
-  {{- $volumes = append $volumes (dict "name" "node-labeler-policy" "configMap" (dict "name" (printf "%s-policy" (include "labeler.name" .)))) -}}
-  {{- $mounts = append $mounts (dict "name" "node-labeler-policy" "mountPath" "/etc/aws-node-labeler/policy" "readOnly" true) -}}
-{{- end -}}
-{{- if .Values.webhook.enabled -}}
-  {{- $volumes = append $volumes (dict "name" "node-labeler-tls" "secret" (dict "secretName" (printf "%s-webhook" (include "labeler.name" .)))) -}}
-  {{- $mounts = append $mounts (dict "name" "node-labeler-tls" "mountPath" "/etc/aws-node-labeler/tls" "readOnly" true) -}}
-{{- end -}}
+{{- $tls := ternary (printf "%s-webhook" (include "labeler.name" .)) "" (not (empty .Values.webhook.enabled)) -}}
+{{- $volumes := include "labeler.volumes" (dict "root" . "policy" (printf "%s-policy" (include "labeler.name" .)) "tls" $tls) | fromYaml -}}
 metadata:
   labels:
-    {{- include "labeler.labels" . | nindent 4 }}
+    {{- merge (include "labeler.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 4 }}
   annotations:
-    checksum/policy: {{ sha256sum $policy }}
+    checksum/policy: {{ include "labeler.policy" . | sha256sum }}
+    {{- with (.Values.serviceAccount).annotations }}
+    checksum/service-account: {{ toJson . | sha256sum }}
+    {{- end }}
     {{- with .Values.podAnnotations }}
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
   serviceAccountName: {{ include "labeler.serviceAccount" . }}
-  priorityClassName: {{ if $standalone }}system-cluster-critical{{ else }}system-node-critical{{ end }}
-  dnsPolicy: {{ .Values.dnsPolicy }}
-  {{- if .Values.hostNetworking }}
-  hostNetwork: true
-  {{- end }}
-  {{- with $placement.nodeSelector }}
-  nodeSelector:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+  {{- include "labeler.podBasics" . | nindent 2 }}
   tolerations:
   # This pod is what opens Nodes, so it must start where all are still held.
   - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
   - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
   - {key: {{ quote $startupTaint }}, operator: Exists}
-  {{- with $placement.tolerations }}
+  {{- with ternary .Values.standalone.tolerations .Values.tolerations (not (empty $standalone)) }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
   {{- if $standalone }}
@@ -59,20 +40,20 @@ spec:
       matchLabels:
         {{- include "labeler.selector" . | nindent 8 }}
   {{- end }}
-  {{- with .Values.imagePullSecrets }}
-  imagePullSecrets:
-    {{- toYaml . | nindent 2 }}
-  {{- end }}
-  securityContext:
-    {{- toYaml .Values.podSecurityContext | nindent 4 }}
   containers:
   - name: aws-cloud-controller-manager
-    image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+    {{- include "labeler.containerBasics" . | nindent 4 }}
     args:
       {{- include "labeler.args" . | nindent 4 }}
-    {{- with $env }}
-    env:
-      {{- toYaml . | nindent 4 }}
+    {{- if or $port .Values.webhook.enabled }}
+    # On the host network, these keep two replicas off one Node.
+    ports:
+    {{- if $port }}
+    - {name: metrics, containerPort: {{ $port }}}
+    {{- end }}
+    {{- if .Values.webhook.enabled }}
+    - {name: webhook, containerPort: {{ int .Values.webhook.port }}}
+    {{- end }}
     {{- end }}
     {{- if $port }}
     {{- $address := include "labeler.arg" (list . "bind-address") }}
@@ -80,7 +61,7 @@ spec:
     {{- $loopback := has $address (list "127.0.0.1" "::1") }}
     {{- if $loopback }}{{ $_ := set $get "host" $address }}{{ end }}
     {{- /* The kubelet cannot reach the loopback address of a pod's own network. */}}
-    {{- if or .Values.hostNetworking (not $loopback) }}
+    {{- if or (include "labeler.hostNetwork" .) (not $loopback) }}
     startupProbe:
       httpGet: {{ toJson $get }}
       periodSeconds: 2
@@ -96,14 +77,75 @@ spec:
     {{- end }}
     resources:
       {{- toYaml .Values.resources | nindent 6 }}
-    securityContext:
-      {{- toYaml .Values.securityContext | nindent 6 }}
-    {{- with $mounts }}
+    {{- with $volumes.mounts }}
     volumeMounts:
       {{- toYaml . | nindent 4 }}
     {{- end }}
-  {{- with $volumes }}
+  {{- with $volumes.volumes }}
   volumes:
     {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end }}
+
+{{/* What the controller's pod and the preflight check's have in common. */}}
+{{- define "labeler.podBasics" -}}
+{{- $standalone := not (empty (include "labeler.standalone" .)) -}}
+{{- $selector := dict -}}
+{{- range $key, $value := ternary .Values.standalone.nodeSelector .Values.nodeSelector $standalone -}}
+  {{- if not (kindIs "invalid" $value) }}{{ $_ := set $selector $key $value }}{{ end -}}
+{{- end -}}
+{{- $security := deepCopy (.Values.podSecurityContext | default dict) -}}
+{{- /* The kubelet would refuse to start a root container under our default. */ -}}
+{{- if has "0" (list (toString $security.runAsUser) (toString (.Values.securityContext).runAsUser)) -}}
+  {{- $_ := unset $security "runAsNonRoot" -}}
+{{- end -}}
+priorityClassName: {{ .Values.priorityClassName | default (ternary "system-cluster-critical" "system-node-critical" $standalone) }}
+dnsPolicy: {{ .Values.dnsPolicy }}
+{{- if include "labeler.hostNetwork" . }}
+hostNetwork: true
+{{- end }}
+{{- with $selector }}
+nodeSelector:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+{{ toYaml . }}
+{{- end }}
+securityContext:
+  {{- toYaml $security | nindent 2 }}
+{{- end }}
+
+{{- define "labeler.containerBasics" -}}
+{{- $env := .Values.env | default list -}}
+{{- if and (include "labeler.standalone" .) .Values.standalone.region -}}
+  {{- $env = prepend $env (dict "name" "AWS_REGION" "value" .Values.standalone.region) -}}
+{{- end -}}
+{{- $own := dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")) -}}
+{{- $names := list -}}
+{{- range $env }}{{ $names = append $names .name }}{{ end -}}
+{{- if not (has $own.name $names) }}{{ $env = prepend $env $own }}{{ end -}}
+image: {{ include "labeler.image" . | quote }}
+{{- with .Values.image.pullPolicy }}
+imagePullPolicy: {{ . }}
+{{- end }}
+env:
+{{ toYaml $env }}
+securityContext:
+  {{- toYaml .Values.securityContext | nindent 2 }}
+{{- end }}
+
+{{/* Takes a dict of root, the name of the policy's ConfigMap, and that of the webhook's Secret or "". */}}
+{{- define "labeler.volumes" -}}
+{{- $volumes := .root.Values.extraVolumes | default list -}}
+{{- $mounts := .root.Values.extraVolumeMounts | default list -}}
+{{- if .root.Values.nodeLabeler.policy -}}
+  {{- $volumes = append $volumes (dict "name" "node-labeler-policy" "configMap" (dict "name" .policy)) -}}
+  {{- $mounts = append $mounts (dict "name" "node-labeler-policy" "mountPath" "/etc/aws-node-labeler/policy" "readOnly" true) -}}
+{{- end -}}
+{{- if .tls -}}
+  {{- $volumes = append $volumes (dict "name" "node-labeler-tls" "secret" (dict "secretName" .tls)) -}}
+  {{- $mounts = append $mounts (dict "name" "node-labeler-tls" "mountPath" "/etc/aws-node-labeler/tls" "readOnly" true) -}}
+{{- end -}}
+{{- dict "volumes" $volumes "mounts" $mounts | toYaml -}}
 {{- end }}

@@ -55,14 +55,22 @@ metadata:
 {{- end }}
 
 {{- define "labeler.leaseRules" }}
-{{- $default := ternary "aws-node-labeler" "cloud-controller-manager" (eq .Values.mode "standalone") }}
+{{- $leases := list (include "labeler.leaseName" .) }}
+{{- if has (include "labeler.arg" (list . "enable-leader-migration") | lower) (list "true" "t" "1") }}
+{{- $leases = append $leases "cloud-provider-extraction-migration" }}
+{{- end }}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  resourceNames: [{{ include "labeler.arg" (list . "leader-elect-resource-name") | default $default }}]
+  resourceNames: [{{ join ", " $leases }}]
   verbs: [get, update]
+# The status. It is created by an apply, which RBAC can limit to one name.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ include "labeler.leaseName" . }}-status]
+  verbs: [get, create, patch]
 {{- end }}
 
 {{/* With --use-service-account-credentials, each controller acts as an account of its own. */}}

@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if .Values.admissionPolicy.enabled -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

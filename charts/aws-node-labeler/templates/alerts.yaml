@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if .Values.metrics.alerts.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -33,6 +34,33 @@ spec:
       labels: {severity: warning}
       annotations:
         summary: IAM denies a call. kubectl node-labeler iam-policy prints the rights that are needed.
+    - alert: NodeLabelerPaused
+      expr: max(node_labeler_nodes{state="paused"}) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: The disruption limit holds changes back. Undo their cause, or run kubectl node-labeler approve.
+    - alert: NodeLabelerIdentityMismatch
+      expr: max(node_labeler_nodes{state="identity-mismatch"}) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: Nodes fail the identity check and get no new labels. Check the cluster ID, and their NodeIdentityMismatch Events.
+    - alert: NodeLabelerInstancesUnknown
+      expr: max(node_labeler_nodes{state="unknown"}) > 0
+      for: 10m
+      labels: {severity: warning}
+      annotations:
+        summary: The instances of some Nodes cannot be read. See their LabelsPending Events.
+    - alert: NodeLabelerTaggingFailed
+      expr: sum(increase(node_labeler_warnings_total{reason="TaggingFailed"}[1h])) > 0
+      labels: {severity: warning}
+      annotations:
+        summary: Tags could not be written in the last hour. See the TaggingFailed Events.
+    - alert: NodeLabelerManyRemovals
+      expr: sum(increase(node_labeler_changes_total{action="remove"}[10m])) > clamp_min(sum(node_labeler_nodes) / 4, 5)
+      labels: {severity: warning}
+      annotations:
+        summary: Many labels or taints were removed from running Nodes. If that was not meant, roll back. See the NodeChanged Events.
     - alert: NodeLabelerTagsSkipped
       expr: sum by (reason) (node_labeler_skipped_tags) > 0
       for: 30m

@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if .Values.nodeLabeler.policy -}}
 apiVersion: v1
 kind: ConfigMap

@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if not (include "labeler.standalone" .) -}}
 apiVersion: apps/v1
 kind: DaemonSet

@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if include "labeler.standalone" . -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -8,6 +9,11 @@ metadata:
     {{- include "labeler.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.standalone.replicas }}
+  {{- if include "labeler.hostNetwork" . }}
+  # An old pod holds the ports of its Node, which may be the only one that is free.
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 100%}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "labeler.selector" . | nindent 6 }}

@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- $name := include "labeler.name" . -}}
 {{- $standalone := include "labeler.standalone" . -}}
 {{- $leaseNamespace := include "labeler.arg" (list . "leader-elect-resource-namespace") | default (ternary .Values.namespace "kube-system" (not (empty $standalone))) -}}

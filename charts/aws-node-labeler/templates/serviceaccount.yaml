@@ -1,3 +1,5 @@
+{{- include "labeler.prepare" . -}}
+{{- if ne (toString (.Values.serviceAccount).create) "false" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -5,7 +7,8 @@ metadata:
   namespace: {{ .Values.namespace }}
   labels:
     {{- include "labeler.labels" . | nindent 4 }}
-  {{- with .Values.serviceAccount.annotations }}
+  {{- with (.Values.serviceAccount).annotations }}
   annotations:
     {{- toYaml . | nindent 4 }}
   {{- end }}
+{{- end }}

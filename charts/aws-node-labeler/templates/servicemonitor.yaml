@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if .Values.metrics.serviceMonitor.enabled -}}
 apiVersion: v1
 kind: Service

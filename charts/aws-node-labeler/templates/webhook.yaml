@@ -1,3 +1,4 @@
+{{- include "labeler.prepare" . -}}
 {{- if .Values.webhook.enabled -}}
 {{- $name := printf "%s-webhook" (include "labeler.name" .) -}}
 {{- $host := printf "%s.%s.svc" $name .Values.namespace -}}
