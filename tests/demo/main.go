@@ -26,6 +26,7 @@ import (
 const (
 	ns      = "tags.ec2.aws.amazon.com/"
 	gpuRole = "node-role.kubernetes.io/gpu"
+	group   = "workers"
 	timeout = time.Minute
 )
 
@@ -42,6 +43,7 @@ var machines = []fakeaws.Instance{
 type demo struct {
 	cluster *harness.Cluster
 	aws     *fakeaws.Server
+	plugin  string
 }
 
 func main() {
@@ -60,7 +62,8 @@ func run(ctx context.Context, keep bool) error {
 	root, rootErr := harness.Root()
 	bin, toolErr := harness.Tool(ctx, "kubernetes")
 	binary, buildErr := harness.Build(ctx, harness.ManagerCommand)
-	if err := errors.Join(rootErr, toolErr, buildErr); err != nil {
+	plugin, pluginErr := harness.Build(ctx, harness.PluginCommand)
+	if err := errors.Join(rootErr, toolErr, buildErr, pluginErr); err != nil {
 		return err
 	}
 
@@ -75,10 +78,13 @@ func run(ctx context.Context, keep bool) error {
 		return err
 	}
 	defer scheduler.Kill()
-	d := demo{cluster: cluster, aws: fakeaws.Start()}
+	d := demo{cluster: cluster, aws: fakeaws.Start(), plugin: plugin}
 	defer d.aws.Close()
 
-	policyFlags := []string{"--node-labeler-allowed-prefixes=node-role.kubernetes.io/", "--node-labeler-cluster-autoscaler-tags"}
+	policyFlags := []string{
+		"--node-labeler-allowed-prefixes=node-role.kubernetes.io/", "--node-labeler-cluster-autoscaler-tags",
+		"--node-labeler-max-disruption=10%", "--node-labeler-resync-period=2s",
+	}
 	flags := harness.StockFlags(slices.Concat(
 		[]string{"--controllers=*,node-labeler,instance-tagger", "--feature-gates=NodeLabeler=true,InstanceTagger=true"},
 		policyFlags, []string{"--node-labeler-config=" + filepath.Join(root, "docs/recipes/cost-by-type.yaml")})...)
@@ -93,7 +99,7 @@ func run(ctx context.Context, keep bool) error {
 		return fmt.Errorf("%w\n%s", err, manager.Tail())
 	}
 	if keep {
-		return d.stayUp(ctx, policyFlags)
+		return d.stayUp(ctx)
 	}
 	heading("Done. Stopping everything; make demo KEEP=1 leaves it up")
 	return nil
@@ -109,6 +115,7 @@ func (d demo) show(ctx context.Context) error {
 	heading("Three instances join, with these tags")
 	var instances []fakeaws.Instance
 	for _, machine := range machines {
+		machine.Group = group
 		instance := d.aws.Launch(machine)
 		instances = append(instances, instance)
 		printMap(instance.PrivateDNSName+" ("+instance.ID+")", machine.Tags)
@@ -139,10 +146,48 @@ func (d demo) show(ctx context.Context) error {
 	heading("The tagger wrote these tags for cost reports")
 	for _, instance := range instances {
 		written := d.aws.TagsOf(instance.ID)
-		maps.DeleteFunc(written, func(key, _ string) bool { return strings.Contains(key, "/") })
+		maps.DeleteFunc(written, func(key, _ string) bool { return strings.ContainsAny(key, "/:") })
 		printMap(instance.ID, written)
 	}
-	return nil
+	heading("kubectl node-labeler status shows the fleet")
+	if err := d.showStatus(ctx, "3 labelled"); err != nil {
+		return err
+	}
+	return d.showMistake(ctx)
+}
+
+func (d demo) showMistake(ctx context.Context) error {
+	const mistake = "k8s.io/cluster-autoscaler/node-template/taint/maintenance"
+	heading("By mistake, a taint is tagged on the group of all three. The limit stops it after one Node")
+	d.aws.Tag(group, fakeaws.Tags{mistake: ":NoSchedule"})
+	if err := d.showStatus(ctx, "2 paused"); err != nil {
+		return err
+	}
+	heading("The tag is deleted again, which repairs that Node and ends the pause")
+	d.aws.Untag(group, mistake)
+	err := harness.Poll(ctx, timeout, func() error {
+		events, err := d.cluster.Client.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "reason=NodeChanged"})
+		if err == nil && len(events.Items) < 2 {
+			err = errors.New("the Node is not repaired")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return d.kubectl(ctx, "get", "events", "--field-selector=reason=NodeChanged", "--output=custom-columns=NODE:.involvedObject.name,CHANGE:.message")
+}
+
+// showStatus prints the status once it has the text.
+func (d demo) showStatus(ctx context.Context, text string) error {
+	return harness.Poll(ctx, timeout, func() error {
+		out, err := harness.Command(ctx, d.cluster.Dir, []string{"KUBECONFIG=" + d.cluster.Kubeconfig}, d.plugin, "status").CombinedOutput()
+		if !strings.Contains(string(out), text) {
+			return errors.Join(fmt.Errorf("the status is: %s", out), err)
+		}
+		fmt.Print(string(out))
+		return nil
+	})
 }
 
 // settled reports what is still to come of all that show displays.
@@ -179,14 +224,10 @@ func (d demo) showNodes(ctx context.Context) error {
 	return nil
 }
 
-func (d demo) stayUp(ctx context.Context, policyFlags []string) error {
-	plugin, err := harness.Build(ctx, harness.PluginCommand)
-	if err != nil {
-		return err
-	}
+func (d demo) stayUp(ctx context.Context) error {
 	heading("Staying up until Ctrl-C. To explore, paste this into another terminal")
-	fmt.Printf("export KUBECONFIG=%s\nexport PATH=%s:%s:$PATH\nexport %s\nkubectl get nodes --show-labels\nkubectl node-labeler plan %s\n",
-		d.cluster.Kubeconfig, filepath.Dir(plugin), d.cluster.Bin, strings.Join(fakeaws.Env(d.aws.URL()), " "), strings.Join(policyFlags, " "))
+	fmt.Printf("export KUBECONFIG=%s\nexport PATH=%s:%s:$PATH\nexport %s\nkubectl get nodes --show-labels\nkubectl node-labeler status\nkubectl node-labeler plan\n",
+		d.cluster.Kubeconfig, filepath.Dir(d.plugin), d.cluster.Bin, strings.Join(fakeaws.Env(d.aws.URL()), " "))
 	<-ctx.Done()
 	return nil
 }
