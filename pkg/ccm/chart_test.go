@@ -185,8 +185,8 @@ func TestChartSchemaIsCurrent(t *testing.T) {
 	listed := slices.Sorted(maps.Keys(out.Defaults))
 	maps.DeleteFunc(out.Defaults, func(key string, _ json.RawMessage) bool { _, own := all[key]; return !own })
 	maps.Copy(all, stockValues)
-	if out.Keys = slices.Sorted(maps.Keys(all)); !slices.Equal(out.Keys, listed) {
-		t.Errorf("the schema has the keys %v, but values.yaml has %v", out.Keys, listed)
+	if out.Keys = slices.Sorted(maps.Keys(all)); !slices.Equal(out.Keys, listed) || !slices.Equal(out.Keys, policy.ValuesKeys) {
+		t.Errorf("the schema has the keys %v, values.yaml %v and the plugin %v", out.Keys, listed, policy.ValuesKeys)
 	}
 	for section, keys := range out.Flags {
 		for key, flag := range keys {

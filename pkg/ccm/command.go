@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/cloud-provider-aws/pkg/controllers/tagging"
 	"k8s.io/cloud-provider/app"
 	"k8s.io/cloud-provider/names"
@@ -59,6 +60,10 @@ func (m *manager) check(cmd *cobra.Command, controllers []string) error {
 	errs := []error{m.stock.Validate(controllers, app.ControllersDisabledByDefault.List(), m.aliases, app.AllWebhooks, app.DisabledByDefaultWebhooks)}
 	if !m.mode.standalone() {
 		errs = append(errs, checkProvider(m.stock.KubeCloudShared.CloudProvider.Name))
+	}
+	if e := m.stock.Generic.LeaderElection; e.LeaderElect &&
+		(e.LeaseDuration.Duration <= e.RenewDeadline.Duration || e.RenewDeadline.Seconds() <= leaderelection.JitterFactor*e.RetryPeriod.Seconds()) {
+		errs = append(errs, errors.New("--leader-elect-lease-duration must be over --leader-elect-renew-deadline, and that over 1.2 times --leader-elect-retry-period"))
 	}
 	if m.aws.Cloud.Global.Zone != "" {
 		_, err := m.aws.Region(cmd.Context())

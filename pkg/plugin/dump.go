@@ -85,9 +85,12 @@ func (d *dump) addObject(o object) error {
 }
 
 func (d *dump) addThing(source *facts.Source, o object) error {
-	// It is common to flatten the state with --query, as State:State.Name.
-	if o.text("State") != "" {
-		o["state"] = o.get("State").under("name")
+	// Only the state's name matters, and a --query often flattens it to just that.
+	if state := o.get("State"); state != nil {
+		if _, fields, err := state.children(); err == nil && fields.get("Name") != nil {
+			state = fields.get("Name")
+		}
+		o["state"] = state.under("name")
 	}
 	key, answer, err := source.Parse(d.policy, o.only(append([]string{source.Output.KeyField}, source.Output.Fields...)...))
 	if err != nil {

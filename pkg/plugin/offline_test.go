@@ -70,6 +70,7 @@ i-0fedcba9876543210         -                                            -      
 		"big-endian":            utf16Of(t, asJSON, textunicode.BigEndian),
 		"--query":               "[" + string(parts.Reservations[0].Instances) + "]",
 		"a flat state":          strings.Replace(asJSON, `{"Code": 48, "Name": "terminated"}`, `"terminated"`, 1),
+		"a state code as text":  strings.Replace(asJSON, `"Code": 48`, `"Code": "48"`, 1),
 		"other fields reshaped": strings.Replace(asJSON, `"2026-01-02T03:04:05+00:00"`, `1767323045, "SecurityGroups": ["sg-1"]`, 1),
 		"appended twice":        asJSON + asJSON,
 	} {

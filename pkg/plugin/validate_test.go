@@ -17,6 +17,7 @@ func TestValidateTakesEveryKindOfFile(t *testing.T) {
 		{"nodeLabeler:\n  policy: |\n    apiVersion: tags.ec2.aws.amazon.com/v1alpha1\n    kind: NodeLabelerConfiguration\n    " + rule, "rules: 1"},
 		{"instanceTagger: {enabled: true, labels: [a, b]}", "instance tags: 2"},
 		{"instanceTagger: {labels: [a, b]}", "instance tags: 0"},
+		{"serviceAccount: {create: false}", "rules: 0"},
 		{"nodelabeler: {}", `did you mean "nodeLabeler"`},
 		{"nodeLabeler: {allowedPrefix: [a]}", `did you mean "allowedPrefixes"`},
 		{"nodeLabeler: {maxDisruption: lots}", "whole number of Nodes"},

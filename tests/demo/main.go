@@ -99,7 +99,8 @@ func run(ctx context.Context, keep bool) error {
 		return fmt.Errorf("%w\n%s", err, manager.Tail())
 	}
 	if keep {
-		return d.stayUp(ctx)
+		d.stayUp(ctx)
+		return nil
 	}
 	heading("Done. Stopping everything; make demo KEEP=1 leaves it up")
 	return nil
@@ -224,12 +225,11 @@ func (d demo) showNodes(ctx context.Context) error {
 	return nil
 }
 
-func (d demo) stayUp(ctx context.Context) error {
+func (d demo) stayUp(ctx context.Context) {
 	heading("Staying up until Ctrl-C. To explore, paste this into another terminal")
 	fmt.Printf("export KUBECONFIG=%s\nexport PATH=%s:%s:$PATH\nexport %s\nkubectl get nodes --show-labels\nkubectl node-labeler status\nkubectl node-labeler plan\n",
 		d.cluster.Kubeconfig, filepath.Dir(d.plugin), d.cluster.Bin, strings.Join(fakeaws.Env(d.aws.URL()), " "))
 	<-ctx.Done()
-	return nil
 }
 
 func (d demo) kubectl(ctx context.Context, args ...string) error {

@@ -233,6 +233,8 @@ func TestChartValues(t *testing.T) {
 	}
 
 	for values, want := range map[string]string{
+		"nodeLabels: {}":                     `did you mean "nodeLabeler"`,
+		"nodeLabeler:":                       "nodeLabeler",
 		"nodelabeler: {}":                    `did you mean "nodeLabeler"`,
 		"nodeLabeller: {}":                   `did you mean "nodeLabeler"`,
 		"instance_tagger: {}":                `did you mean "instanceTagger"`,
@@ -282,7 +284,7 @@ nodeLabeler: {maxDisruption: 5, verifyNodeName: false, resyncPeriod: 0, policy: 
 		t.Error("adding the annotation for IRSA does not roll the pods")
 	}
 	notes := func(values string) string { return helm(t, os.DevNull, values, "install", "--dry-run=client").ok(t) }
-	contains(t, notes("{global: {}, enabled: true}"), "does not use these values: enabled, global", "maxDisruption is not set")
+	contains(t, notes("{global: {}, enabled: true, labels: {}}"), "does not use these values: enabled, global, labels", "maxDisruption is not set")
 	if strings.Contains(notes("nodeLabeler: {maxDisruption: 10%}"), "maxDisruption is not set") {
 		t.Error("the notes warn of a limit that is set")
 	}

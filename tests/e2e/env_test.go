@@ -62,9 +62,9 @@ func newEnv(t *testing.T) *env {
 }
 
 // newPrivateEnv is for tests that leave their cluster unfit for others.
-func newPrivateEnv(t *testing.T, apiServerFlags ...string) *env {
+func newPrivateEnv(t *testing.T) *env {
 	t.Parallel()
-	cluster := startCluster(t, apiServerFlags...)
+	cluster := startCluster(t)
 	t.Cleanup(cluster.Stop)
 	return envOn(t, cluster)
 }

@@ -44,8 +44,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func startCluster(t *testing.T, apiServerFlags ...string) *harness.Cluster {
-	cluster, err := harness.StartCluster(t.Context(), kubeBin, apiServerFlags...)
+func startCluster(t *testing.T) *harness.Cluster {
+	cluster, err := harness.StartCluster(t.Context(), kubeBin)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -157,10 +157,11 @@ func TestRollbackRepairsATaintOnEveryNode(t *testing.T) {
 	}
 	before := workloads()
 	for values, want := range map[string]string{
-		standaloneValues("", "{labels: {a: '${zon}'}}"):               `did you mean "zone"`,
-		standaloneValues("", "{taints: [{key: a, effect: NoSched}]}"): `did you mean "NoSchedule"`,
-		"{mode: standalone, nodeLabeler: {allowedPrefixes: ['*']}}":   "a bare *",
-		"{mode: standalone, args: [--controllers=typo]}":          "not in the list of known controllers",
+		standaloneValues("", "{labels: {a: '${zon}'}}"):                `did you mean "zone"`,
+		standaloneValues("", "{taints: [{key: a, effect: NoSched}]}"):  `did you mean "NoSchedule"`,
+		"{mode: standalone, nodeLabeler: {allowedPrefixes: ['*']}}":    "a bare *",
+		"{mode: standalone, args: [--leader-elect-lease-duration=1s]}": "must be over",
+		"{mode: standalone, args: [--controllers=typo]}":               "not in the list of known controllers",
 	} {
 		if out := f.upgrade(values); out.code == 0 || workloads() != before {
 			t.Fatalf("%s: the upgrade went ahead: %+v", values, out)

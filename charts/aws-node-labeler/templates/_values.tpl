@@ -12,13 +12,18 @@ that `helm upgrade --reuse-values` leaves out.
     {{- end -}}
   {{- end -}}
   {{- range $section, $flags := $generated.flags -}}
-    {{- if hasKey $flags $key -}}
+    {{- if hasPrefix (lower $section | trunc (sub (len $section) 3 | int)) (regexReplaceAll "[-_]" (lower $key) "") -}}
+      {{- fail (printf "the values have the unknown key %q; did you mean %q?" $key $section) -}}
+    {{- else if and (hasKey $flags $key) (ne $key "labels") -}}
       {{- fail (printf "the values have the key %q at the top; it belongs under %q" $key $section) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
 {{- /* Values that came with all of this chart's defaults are left as they are, since a key may have been removed with null. */ -}}
 {{- $reused := not (and (hasKey .Values "performance") (hasKey .Values "standalone") (hasKey .Values "admissionPolicy")) -}}
+{{- if not (or $reused .Values.nodeLabeler) -}}
+  {{- fail "nodeLabeler is empty in the values, which would drop all of its settings; fill it in, or take the key out" -}}
+{{- end -}}
 {{- range $key, $default := $generated.defaults -}}
   {{- if not (hasKey $.Values $key) -}}
     {{- $_ := set $.Values $key $default -}}

@@ -13,10 +13,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-const (
-	describeAutoScalingGroups awsapi.Action = "autoscaling:DescribeAutoScalingGroups"
-	groupsPerCall                           = 100
-)
+const describeAutoScalingGroups awsapi.Action = "autoscaling:DescribeAutoScalingGroups"
+
+const groupsPerCall = 100
 
 // group supplies the tags of the instance's Auto Scaling group.
 var group = &Source{

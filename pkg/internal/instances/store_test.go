@@ -41,12 +41,10 @@ func run(t *testing.T, flags []string, test func(*rig)) {
 	})
 }
 
-func (r *rig) aws() *fakeaws.Server { return r.Bed.AWS }
-
 func (r *rig) launch(n int, template fakeaws.Instance) []plan.InstanceID {
 	ids := make([]plan.InstanceID, n)
 	for i := range ids {
-		ids[i] = plan.InstanceID(r.aws().Launch(template).ID)
+		ids[i] = plan.InstanceID(r.AWS.Launch(template).ID)
 	}
 	return ids
 }
@@ -67,7 +65,7 @@ func (r *rig) follow(ids ...plan.InstanceID) (allKnown bool) {
 
 func TestLoneRequestIsSentAtOnce(t *testing.T) {
 	run(t, nil, func(r *rig) {
-		r.aws().Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		r.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
 		for range 30 {
 			seen := time.Now()
 			if snapshot := r.Await(r.Context(), r.launch(1, fakeaws.Instance{})[0], seen); snapshot.Current == nil || time.Since(seen) != 50*time.Millisecond {
@@ -80,7 +78,7 @@ func TestLoneRequestIsSentAtOnce(t *testing.T) {
 
 func TestBurstAndItsResyncsShareCalls(t *testing.T) {
 	run(t, []string{groupTags}, func(r *rig) {
-		r.aws().Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		r.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
 		var ids []plan.InstanceID
 		for i := range 1000 {
 			ids = append(ids, r.launch(1, fakeaws.Instance{Group: fmt.Sprint("group-", i%10)})...)
@@ -89,7 +87,7 @@ func TestBurstAndItsResyncsShareCalls(t *testing.T) {
 		}
 		// With default flags, the stock controller needs this long for them.
 		r.Sleep(164 * time.Second)
-		if calls := len(r.aws().Calls()); calls > 40 || !r.follow(ids...) {
+		if calls := len(r.AWS.Calls()); calls > 40 || !r.follow(ids...) {
 			r.Errorf("made %d calls, want at most 40 that read every instance", calls)
 		}
 	})
@@ -103,7 +101,7 @@ func TestJoiningNodeTakesOnlyReadsThatBeganRecently(t *testing.T) {
 			tag, want string
 		}{{0, "first", "first"}, {4 * time.Second, "second", "first"}, {2 * time.Second, "third", "third"}} {
 			r.Sleep(step.after)
-			r.aws().Tag("web", fakeaws.Tags{"a": step.tag})
+			r.AWS.Tag("web", fakeaws.Tags{"a": step.tag})
 			if got := r.Await(r.Context(), ids[i], time.Now()).Current.GroupTags["a"]; got != step.want {
 				r.Errorf("Node %d got %q, want %q", i, got, step.want)
 			}
@@ -113,8 +111,8 @@ func TestJoiningNodeTakesOnlyReadsThatBeganRecently(t *testing.T) {
 
 func TestSlowAnswersStillOpenANode(t *testing.T) {
 	run(t, []string{groupTags}, func(r *rig) {
-		r.aws().Set(fakeaws.Knobs{Latency: 3 * time.Second, LatencyOf: map[string]time.Duration{describeGroups: 5500 * time.Millisecond}})
-		if took, calls := r.join(r.launch(1, fakeaws.Instance{Group: "web"})...), len(r.aws().Calls()); took > 8600*time.Millisecond || calls != 2 {
+		r.AWS.Set(fakeaws.Knobs{Latency: 3 * time.Second, LatencyOf: map[string]time.Duration{describeGroups: 5500 * time.Millisecond}})
+		if took, calls := r.join(r.launch(1, fakeaws.Instance{Group: "web"})...), len(r.AWS.Calls()); took > 8600*time.Millisecond || calls != 2 {
 			r.Errorf("took %s and %d calls, want its two calls", took, calls)
 		}
 	})
@@ -125,11 +123,11 @@ func TestLargeBatchesFitIntoTheTimeout(t *testing.T) {
 	for perID, within := range map[time.Duration]time.Duration{25 * time.Millisecond: 6 * time.Second, 120 * time.Millisecond: 20 * time.Second} {
 		t.Run(perID.String(), func(t *testing.T) {
 			run(t, []string{noResync}, func(r *rig) {
-				r.aws().Set(fakeaws.Knobs{LatencyPerID: perID})
+				r.AWS.Set(fakeaws.Knobs{LatencyPerID: perID})
 				if took := r.join(r.launch(450, fakeaws.Instance{})...); took > within {
 					r.Errorf("took %s, want at most %s", took, within)
 				}
-				for _, call := range r.aws().Calls() {
+				for _, call := range r.AWS.Calls() {
 					if len(call.IDs) > 200 {
 						r.Errorf("a call named %d instances", len(call.IDs))
 					}
@@ -153,7 +151,7 @@ func TestZoneThatHangsDoesNotStarveTheOthers(t *testing.T) {
 	run(t, nil, func(r *rig) {
 		impaired, healthy := r.launch(230, fakeaws.Instance{Zone: "us-east-1a"}), r.launch(400, fakeaws.Instance{Zone: "us-east-1b"})
 		r.TimeUntil(func() bool { return r.follow(slices.Concat(impaired, healthy)...) })
-		r.aws().Set(hangFor(impaired))
+		r.AWS.Set(hangFor(impaired))
 		r.Sleep(8 * time.Minute)
 		for _, id := range healthy {
 			if age := time.Since(r.Follow(id).ReadAt); age > 61*time.Second {
@@ -166,7 +164,7 @@ func TestZoneThatHangsDoesNotStarveTheOthers(t *testing.T) {
 func TestInstancesThatHangDoNotHoldUpOtherJoiningNodes(t *testing.T) {
 	run(t, nil, func(r *rig) {
 		stuck := r.launch(60, fakeaws.Instance{})
-		r.aws().Set(hangFor(stuck))
+		r.AWS.Set(hangFor(stuck))
 		for _, id := range stuck {
 			r.Join(id, time.Now())
 		}
@@ -182,10 +180,10 @@ func TestInstancesThatHangDoNotHoldUpOtherJoiningNodes(t *testing.T) {
 func TestNewNodeInheritsNeitherAnErrorNorABackOff(t *testing.T) {
 	run(t, []string{groupTags}, func(r *rig) {
 		ids := r.launch(2, fakeaws.Instance{Group: "web"})
-		r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized, describeGroups)})
+		r.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized, describeGroups)})
 		r.Join(ids[0], time.Now())
 		r.Sleep(8*time.Minute + 10*time.Second)
-		r.aws().Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
+		r.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond})
 		if snapshot := r.Await(r.Context(), ids[1], time.Now()); snapshot.Current == nil {
 			r.Errorf("got %v", snapshot.Err)
 		}
@@ -194,7 +192,7 @@ func TestNewNodeInheritsNeitherAnErrorNorABackOff(t *testing.T) {
 
 func TestJoiningNodeGoesBeforeRunningOnesAfterARestart(t *testing.T) {
 	run(t, []string{groupTags}, func(r *rig) {
-		r.aws().Set(fakeaws.Knobs{Latency: 3 * time.Second})
+		r.AWS.Set(fakeaws.Knobs{Latency: 3 * time.Second})
 		r.follow(r.launch(5000, fakeaws.Instance{Group: "running"})...)
 		r.Sleep(time.Second)
 		if took := r.join(r.launch(1, fakeaws.Instance{Group: "new"})...); took > 6100*time.Millisecond {
@@ -209,9 +207,9 @@ func TestResyncOfFiveThousandTakesFullBatches(t *testing.T) {
 			r.follow(r.launch(20, fakeaws.Instance{Group: fmt.Sprint("group-", group)})...)
 		}
 		r.Sleep(30 * time.Second)
-		before := len(r.aws().Calls())
+		before := len(r.AWS.Calls())
 		r.Sleep(time.Minute)
-		if calls := len(r.aws().Calls()) - before; calls != 28 {
+		if calls := len(r.AWS.Calls()) - before; calls != 28 {
 			r.Errorf("made %d calls, want 25 for the instances and 3 for the groups", calls)
 		}
 	})
@@ -227,7 +225,7 @@ func TestEveryInstanceGetsItsTurnUnderThrottling(t *testing.T) {
 
 		// A resync needs eight calls, and each minute has tokens for five.
 		var tokens atomic.Int32
-		r.aws().Set(fakeaws.Knobs{Fail: func(fakeaws.Call) string {
+		r.AWS.Set(fakeaws.Knobs{Fail: func(fakeaws.Call) string {
 			if tokens.Add(-1) < 0 {
 				return fakeaws.Throttled
 			}
@@ -250,17 +248,17 @@ func TestThrottlingBacksOffAndLeavesTheTokensToJoiningNodes(t *testing.T) {
 	run(t, nil, func(r *rig) {
 		ids := r.launch(1000, fakeaws.Instance{})
 		r.TimeUntil(func() bool { return r.follow(ids...) })
-		r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Throttled)})
+		r.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Throttled)})
 		r.Sleep(5 * time.Minute)
-		before, joiner := len(r.aws().Calls()), r.launch(1, fakeaws.Instance{})
+		before, joiner := len(r.AWS.Calls()), r.launch(1, fakeaws.Instance{})
 		r.Sleep(time.Minute)
 		// That is two batches for each pause of 30 s, with the SDK's three attempts.
-		throttled := r.aws().Calls()[before:]
+		throttled := r.AWS.Calls()[before:]
 		if len(throttled) > 18 || slices.ContainsFunc(throttled, func(call fakeaws.Call) bool { return len(call.IDs) < 200 }) {
 			r.Errorf("made %d calls in a minute, or split a batch", len(throttled))
 		}
 
-		r.aws().Set(fakeaws.Knobs{})
+		r.AWS.Set(fakeaws.Knobs{})
 		if took := r.join(joiner...); took > 10*time.Millisecond {
 			r.Errorf("the joining Node waited %s for the running ones' pause", took)
 		}
@@ -269,11 +267,11 @@ func TestThrottlingBacksOffAndLeavesTheTokensToJoiningNodes(t *testing.T) {
 
 func TestEachSourceKeepsItsLastGoodAnswer(t *testing.T) {
 	run(t, []string{groupTags}, func(r *rig) {
-		r.aws().Tag("web", fakeaws.Tags{"a": "group"})
+		r.AWS.Tag("web", fakeaws.Tags{"a": "group"})
 		id := r.launch(1, fakeaws.Instance{Group: "web", Tags: fakeaws.Tags{"b": "instance"}})[0]
 		r.join(id)
-		r.aws().Forget("web")
-		r.aws().Untag(string(id), "b")
+		r.AWS.Forget("web")
+		r.AWS.Untag(string(id), "b")
 		r.Sleep(2 * time.Minute)
 
 		snapshot := r.Follow(id)
@@ -293,7 +291,7 @@ func TestEachSourceKeepsItsLastGoodAnswer(t *testing.T) {
 
 func TestRemovalsHaveTwoReadsOfEachSource(t *testing.T) {
 	run(t, []string{groupTags}, func(r *rig) {
-		r.aws().Set(fakeaws.Knobs{LatencyOf: map[string]time.Duration{describeGroups: 5 * time.Second}})
+		r.AWS.Set(fakeaws.Knobs{LatencyOf: map[string]time.Duration{describeGroups: 5 * time.Second}})
 		id := r.launch(1, fakeaws.Instance{Group: "web"})[0]
 		r.Follow(id)
 		r.Sleep(61 * time.Second)
@@ -310,11 +308,11 @@ func TestRemovalsHaveTwoReadsOfEachSource(t *testing.T) {
 func TestSlowCallDoesNotUndoALaterOne(t *testing.T) {
 	run(t, []string{noResync}, func(r *rig) {
 		id := r.launch(1, fakeaws.Instance{Tags: fakeaws.Tags{"a": "old"}})[0]
-		r.aws().Set(fakeaws.Knobs{Latency: 8 * time.Second})
+		r.AWS.Set(fakeaws.Knobs{Latency: 8 * time.Second})
 		r.Follow(id)
 		r.Sleep(time.Second)
-		r.aws().Set(fakeaws.Knobs{})
-		r.aws().Tag(string(id), fakeaws.Tags{"a": "new"})
+		r.AWS.Set(fakeaws.Knobs{})
+		r.AWS.Tag(string(id), fakeaws.Tags{"a": "new"})
 		r.join(id)
 		r.Sleep(10 * time.Second)
 		if got := r.Follow(id).Current.Tags["a"]; got != "new" {
@@ -343,9 +341,9 @@ func TestMissingInstancesAreRetriedTogetherAndEverLessOften(t *testing.T) {
 			r.Sleep(time.Second)
 		}
 		r.Sleep(9 * time.Minute)
-		before := len(r.aws().Calls())
+		before := len(r.AWS.Calls())
 		r.Sleep(9 * time.Minute)
-		if calls := len(r.aws().Calls()) - before; calls > 40 || !errors.Is(r.Follow(ids[0]).Err, facts.Instance.NotShown) {
+		if calls := len(r.AWS.Calls()) - before; calls > 40 || !errors.Is(r.Follow(ids[0]).Err, facts.Instance.NotShown) {
 			r.Errorf("made %d calls in nine minutes, and the cause is %v", calls, r.Follow(ids[0]).Err)
 		}
 		if took := r.TimeUntil(func() bool { return r.follow(ids...) }); took > 95*time.Second {
@@ -356,7 +354,7 @@ func TestMissingInstancesAreRetriedTogetherAndEverLessOften(t *testing.T) {
 
 func TestAwaitDoesNotWaitWhileCallsFail(t *testing.T) {
 	run(t, nil, func(r *rig) {
-		r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized)})
+		r.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized)})
 		seen := time.Now()
 		if snapshot := r.Await(r.Context(), r.launch(1, fakeaws.Instance{})[0], seen); snapshot.Err == nil || time.Since(seen) > 0 {
 			r.Errorf("got %+v after %s", snapshot, time.Since(seen))
@@ -370,9 +368,9 @@ func TestInstancesWithoutANodeAreForgotten(t *testing.T) {
 		r.Join("i-0000000000000dead", time.Now())
 		r.gone.Store(true)
 		r.Sleep(15 * time.Second)
-		before := len(r.aws().Calls())
+		before := len(r.AWS.Calls())
 		r.Sleep(time.Hour)
-		if calls, cached := len(r.aws().Calls())-before, r.Gauge(r.Metrics.CacheEntries.WithLabelValues("instances")); calls > 0 || cached > 0 {
+		if calls, cached := len(r.AWS.Calls())-before, r.Gauge(r.Metrics.CacheEntries.WithLabelValues("instances")); calls > 0 || cached > 0 {
 			r.Errorf("made %d more calls, and keeps %v instances", calls, cached)
 		}
 	})
@@ -385,13 +383,13 @@ func TestResyncAgeGrowsOnlyWhileCallsFail(t *testing.T) {
 			code     string
 			min, max float64
 		}{{"", 0, 60}, {fakeaws.Unauthorized, 590, 660}, {"", 0, 60}} {
-			r.aws().Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(step.code, describeGroups)})
+			r.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(step.code, describeGroups)})
 			r.Sleep(10 * time.Minute)
 			if age := r.Gauge(r.Metrics.ResyncAge); age < step.min || age > step.max {
 				r.Errorf("%+v: the age is %v", step, age)
 			}
 		}
-		if calls := r.aws().OurCalls("DescribeInstanceTypes"); len(calls) != 1 {
+		if calls := r.AWS.OurCalls("DescribeInstanceTypes"); len(calls) != 1 {
 			r.Errorf("read the instance type %d times", len(calls))
 		}
 	})

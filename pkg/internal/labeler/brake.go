@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
@@ -19,8 +20,8 @@ const (
 	window = 10 * time.Minute
 	// summarySize is how many kinds of waiting change the status names.
 	summarySize = 10
-	// underWay replaces an approved digest once a part of those changes is written.
-	underWay status.Digest = "under-way"
+	// maxExcuses keeps the status within the size of a ConfigMap.
+	maxExcuses = 5000
 )
 
 // answer is the Brake's word on a disruption.
@@ -50,12 +51,15 @@ type Brake struct {
 	// unsaved are the Nodes in state.Disrupted that the status does not have yet.
 	unsaved sets.Set[string]
 	// asked has the changes of each Node that has not been allowed.
-	asked map[string][]string
+	asked map[string][]plan.Change
 }
 
 // NewBrake returns one that defers every disruption until Restore.
 func NewBrake(flag policy.Limit, names func() []string) *Brake {
-	return &Brake{flag: flag, names: names, wake: func(string) {}, unsaved: sets.New[string](), asked: map[string][]string{}}
+	return &Brake{
+		flag: flag, names: names, wake: func(string) {}, unsaved: sets.New[string](), asked: map[string][]plan.Change{},
+		state: status.Rollout{Excused: map[status.Digest]time.Time{}},
+	}
 }
 
 // Restore takes over from the last leader. If that one's state is lost, the limit
@@ -63,14 +67,18 @@ func NewBrake(flag policy.Limit, names func() []string) *Brake {
 func (b *Brake) Restore(stored status.Rollout, lost bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	excused := b.state.Excused
 	b.restored, b.state = true, status.Rollout{
 		Limit: cmp.Or(b.flag, stored.Limit), ApprovalTaken: stored.ApprovalTaken, Refuge: stored.Refuge,
 		Disrupted: map[status.Digest]time.Time{}, Waiting: map[status.Digest]status.Digest{}, Approved: map[status.Digest]status.Digest{},
+		Excused: map[status.Digest]time.Time{},
 	}
 	if b.state.Limit.IsOn() {
 		maps.Copy(b.state.Disrupted, stored.Disrupted)
 		maps.Copy(b.state.Waiting, stored.Waiting)
 		maps.Copy(b.state.Approved, stored.Approved)
+		maps.Copy(b.state.Excused, stored.Excused)
+		maps.Copy(b.state.Excused, excused)
 		if b.state.LostAt = stored.LostAt; lost {
 			b.state.LostAt = time.Now().Truncate(time.Second)
 		}
@@ -103,6 +111,7 @@ func (b *Brake) Approve(approval status.Approval) {
 	for key, changes := range approval.Waiting {
 		if b.state.Waiting[key] == changes {
 			b.state.Approved[key] = changes
+			b.stopWaitingLocked(key)
 		}
 	}
 	for name := range b.asked {
@@ -116,12 +125,13 @@ func (b *Brake) State() status.Rollout {
 	defer b.mu.Unlock()
 	state := b.state
 	state.Disrupted, state.Waiting, state.Approved = maps.Clone(state.Disrupted), maps.Clone(state.Waiting), maps.Clone(state.Approved)
+	state.Excused = maps.Clone(state.Excused)
 
 	counts := map[string]int{}
 	for name, changes := range b.asked {
 		for _, change := range changes {
 			if !b.unsaved.Has(name) {
-				counts[change]++
+				counts[change.String()]++
 			}
 		}
 	}
@@ -163,25 +173,30 @@ func (b *Brake) refuge(own string, fit bool) string {
 	return b.state.Refuge
 }
 
-// ask says whether a Node may be disrupted with these changes.
-func (b *Brake) ask(name string, changes []string) answer {
+// ask says whether a Node may be disrupted. ahead are all of its changes, and due
+// those that need no second read.
+func (b *Brake) ask(name string, due, ahead []plan.Change) answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.asked[name] = changes
+	b.asked[name] = ahead
 	if !b.restored || b.unsaved.Has(name) {
 		return deferred
 	}
-	key, digest, isPaused := status.DigestOf(name), status.DigestOf(strings.Join(changes, "\n")), len(b.state.Waiting) > 0
+	key, digest, isPaused := status.DigestOf(name), digestOf(ahead), len(b.state.Waiting) > 0
 	if !isPaused {
-		maps.DeleteFunc(b.state.Disrupted, func(_ status.Digest, since time.Time) bool { return time.Since(since) > window })
+		expired := func(_ status.Digest, since time.Time) bool { return time.Since(since) > window }
+		maps.DeleteFunc(b.state.Disrupted, expired)
+		maps.DeleteFunc(b.state.Excused, expired)
 	}
 
 	switch _, counted := b.state.Disrupted[key]; {
 	case !b.state.Limit.IsOn():
 	case counted:
 		b.state.Disrupted[key] = time.Now().Truncate(time.Second)
-	case b.state.Approved[key] == digest || b.state.Approved[key] == underWay:
-		b.state.Approved[key] = underWay
+	case strings.Contains(string(b.state.Approved[key]), string(digest)):
+		// The approval also covers what is left once the due changes are written.
+		rest := slices.DeleteFunc(slices.Clone(ahead), func(change plan.Change) bool { return slices.Contains(due, change) })
+		b.state.Approved[key] = digest + "," + digestOf(rest)
 	case isPaused || time.Since(b.state.LostAt) < window || len(b.state.Disrupted) >= b.state.Limit.Of(len(b.names())):
 		b.state.Waiting[key] = digest
 		return paused
@@ -193,6 +208,10 @@ func (b *Brake) ask(name string, changes []string) answer {
 	delete(b.asked, name)
 	b.stopWaitingLocked(key)
 	return allowed
+}
+
+func digestOf(changes []plan.Change) status.Digest {
+	return status.DigestOf(strings.Join(describe(changes), "\n"))
 }
 
 // settle notes that a Node has no disruption ahead of it, or is gone.
@@ -213,8 +232,10 @@ func (b *Brake) settleLocked(key status.Digest) {
 func (b *Brake) stopWaitingLocked(key status.Digest) {
 	_, waited := b.state.Waiting[key]
 	if delete(b.state.Waiting, key); waited && len(b.state.Waiting) == 0 {
-		for key := range b.state.Disrupted {
-			b.state.Disrupted[key] = time.Now().Truncate(time.Second)
+		for _, times := range []map[status.Digest]time.Time{b.state.Disrupted, b.state.Excused} {
+			for key := range times {
+				times[key] = time.Now().Truncate(time.Second)
+			}
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
 )
 
 const (
@@ -201,5 +202,69 @@ func TestOneNodeStaysFreeForTheLabelersOwnPods(t *testing.T) {
 		if events := b.Events(nodes.TagSkipped); len(events) != 2 || events[1].Node != names[0] {
 			b.Errorf("got %v", events)
 		}
+	})
+}
+
+func TestRollbackUndoesWhatTheMistakeDidWithoutBeingCounted(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		good := []string{groupTags, importTeam, limit + "2"}
+		r := standalone(b, good...)
+		names, _ := r.joinGroup(10)
+		r = r.restart(groupTags, "--"+policy.FlagImportTags+"=Team=teem", taintAll)
+		r.expect(names, "", 2, 8)
+		joined, _ := r.joinGroup(3)
+		b.Sleep(time.Hour)
+
+		names = append(names, joined...)
+		r.restart(good...).expect(names, "web", 13, 0)
+		for _, name := range names {
+			if node := b.Cluster.Get(name); len(node.Spec.Taints) > 0 || node.Labels[policy.Namespace+"teem"] != "" {
+				b.Errorf("%s has %v and %v", name, node.Labels, node.Spec.Taints)
+			}
+		}
+	})
+}
+
+func TestNodesThatJoinWithoutAHoldDoNotCount(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, limit+"0", taintAll)
+		b.Sleep(time.Second)
+		node := harness.NodeFor(b.AWS.Launch(web))
+		node.Labels[team], node.Labels[policy.Namespace+"unbacked"] = "forged", "x"
+		r.expect([]string{b.Cluster.Create(node)}, "web", 1, 0)
+		if node = b.Cluster.Get(node.Name); len(node.Spec.Taints) != 1 || node.Labels[policy.Namespace+"unbacked"] != "" {
+			b.Errorf("got %v and %v", node.Labels, node.Spec.Taints)
+		}
+	})
+}
+
+func TestApprovalThatIsHalfDoneCoversOnlyTheOtherHalf(t *testing.T) {
+	const taintMeant = "rules: [{taints: [{key: meant, effect: NoSchedule}]}]"
+	for next, wait := range map[string]int{taintMeant: 0, taintAll: 4} {
+		t.Run(next, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r := standalone(b, groupTags, importTeam, limit+"0")
+				names, _ := r.joinGroup(4)
+				r = r.restart(taintMeant)
+				b.Sleep(10 * time.Second)
+				if err := r.status().Approve(b.Context(), b.Cluster.Client); err != nil {
+					b.Fatal(err)
+				}
+				// The taint is written, and the label waits for its second read.
+				b.Sleep(10 * time.Second)
+				r.restart(next).expect(names, "web", wait, wait)
+			})
+		})
+	}
+}
+
+func TestPauseEndsAlthoughAWaitingInstanceCannotBeRead(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam, limit+"0")
+		_, ids := r.joinGroup(2)
+		r = r.restart(groupTags, importTeam, taintAll)
+		r.expect(nil, "", 0, 2)
+		b.AWS.Forget(ids[0])
+		r.restart(groupTags, importTeam).expect(nil, "", 0, 0)
 	})
 }

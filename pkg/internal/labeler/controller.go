@@ -53,6 +53,10 @@ type Controller struct {
 	repairs       *flowcontrol.Backoff
 	podsForbidden sync.Once
 
+	// arrivals has, by name, the UID of each Node that has registered since the start,
+	// until a worker takes it.
+	arrivals sync.Map
+
 	countsMu sync.Mutex
 	counts   map[status.NodeState]int
 
@@ -79,7 +83,7 @@ func New(config Config) (*Controller, error) {
 			c.queue.Add(name)
 		}
 	})
-	return c, c.Nodes.OnChange(c.queue.Add)
+	return c, c.Nodes.OnChange(c.queue.Add, func(node *v1.Node) { c.arrivals.Store(node.Name, node.UID) })
 }
 
 // Run reconciles Nodes through client until ctx ends.

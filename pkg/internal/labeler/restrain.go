@@ -37,6 +37,15 @@ func (c *Controller) isLastPlace(node *v1.Node) bool {
 	return node.Name == c.OwnNode || node.Name == refuge
 }
 
+// admit is restrain for a joining Node, which the limit does not hold back.
+func (c *Controller) admit(node *v1.Node, state *nodeState) {
+	if limit, known := c.Brake.limit(); limit.IsOn() || !known {
+		// Only what the plan calls for will count as agreed, and nothing that the kubelet brought.
+		state.agreed = map[string]string{}
+		c.Brake.joined(node.Name)
+	}
+}
+
 // restrain takes out of a running Node's plan what the disruption limit holds back.
 func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) (plan.Result, answer) {
 	limit, known := c.Brake.limit()
@@ -59,28 +68,36 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 	if len(ahead) == 0 {
 		c.Brake.settle(node.Name)
 		c.Events.Set(node, nodes.RolloutPaused)
+	} else {
+		// A mistake in a label's key adds one label as it removes another.
+		c.Brake.excuse(node.Name, slices.DeleteFunc(slices.Clone(result.Changes), func(change plan.Change) bool {
+			return change.Kind != plan.KindLabel || change.Action != plan.Add
+		}))
 	}
 	if len(due) == 0 {
 		return result, allowed
 	}
 
-	changes := describe(ahead)
-	verdict := c.Brake.ask(node.Name, changes)
+	verdict := c.Brake.ask(node.Name, due, ahead)
 	switch verdict {
 	case allowed:
 		c.Events.Set(node, nodes.RolloutPaused)
 		return result, allowed
 	case paused:
 		c.Events.Set(node, nodes.RolloutPaused, fmt.Sprintf("The Node waits to %s, because --%s=%s is reached; undo the change that causes this, or let it through with kubectl node-labeler approve",
-			strings.Join(changes, ", "), policy.FlagMaxDisruption, limit))
+			strings.Join(describe(ahead), ", "), policy.FlagMaxDisruption, limit))
 	case deferred:
 	}
 	return result.Without(due), verdict
 }
 
-// disruptions leaves out new labels, and repairs of what someone else has changed.
+// disruptions leaves out new labels, repairs of what someone else has changed, and the
+// undoing of what a mistake did without being counted.
 func (c *Controller) disruptions(node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) []plan.Change {
 	return slices.DeleteFunc(slices.Clone(result.Changes), func(change plan.Change) bool {
+		if c.Brake.isExcused(node.Name, change) {
+			return true
+		}
 		if change.Kind == plan.KindTaint {
 			return change.Key == c.Policy.StartupTaint || change.Action == plan.Add && reads == state.settled && !state.restrained
 		}

@@ -13,6 +13,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
@@ -26,9 +27,11 @@ type nodeState struct {
 	// wasHeld is set once the Node has been seen held, and opened once it is known
 	// to have been schedulable. A holding taint that comes back after that does not
 	// make it a new Node. The hook reads opened too.
-	wasHeld     bool
-	opened      atomic.Bool
-	labelled    bool
+	wasHeld  bool
+	opened   atomic.Bool
+	labelled bool
+	// arrived is set for a Node that registered while this controller was in charge.
+	arrived     bool
 	askedByName bool
 	// patched is the resourceVersion that the last write replaced.
 	patched string
@@ -52,10 +55,11 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		c.states.Forget(name)
 		c.Events.Forget(name)
 		c.Brake.settle(name)
+		c.arrivals.Delete(name)
 		return nil
 	}
 	state := c.states.For(node)
-	state.uid = node.UID
+	state.uid, state.arrived = node.UID, c.arrivals.CompareAndDelete(name, node.UID) || state.arrived
 	if state.patched == node.ResourceVersion {
 		// The informer has yet to deliver our own write, and will queue it.
 		return nil
@@ -93,6 +97,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return c.postpone(ctx, node, state, obstacle{cause: errNoProviderID, reportAt: c.states.FirstSeen(node).Add(grace)})
 	default:
 		c.countAs(state, status.Other)
+		c.Brake.settle(name)
 		c.Events.Set(node, nodes.LabelsPending)
 		return c.apply(ctx, node, state, plan.ForOtherNode(c.Policy, node), plan.Reads{}, allowed)
 	}
@@ -100,7 +105,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 
 func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nodeState, id plan.InstanceID) error {
 	// A new Node that nothing holds races the scheduler, so it is just as urgent.
-	joining := !state.opened.Load() || !state.labelled && node.CreationTimestamp.After(c.startedAt)
+	joining := !state.opened.Load() || !state.labelled && state.arrived
 	var snapshot instances.Snapshot
 	if joining {
 		snapshot = c.Store.Join(id, c.states.FirstSeen(node))
@@ -112,6 +117,9 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 			c.countAs(state, status.Held)
 		} else {
 			c.countAs(state, status.Unknown)
+		}
+		if errors.Is(snapshot.Err, facts.Instance.NotShown) {
+			c.Brake.settle(node.Name)
 		}
 		// The store queues the Node again when there is news.
 		return c.postpone(ctx, node, state, c.obstacleOf(node, snapshot, joining))
@@ -131,12 +139,19 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	result := plan.ForNode(c.Policy, node, phase, snapshot.Reads)
 	if result.Record == plan.RecordNewer {
 		c.countAs(state, status.Other)
+		c.Brake.settle(node.Name)
 		return c.postpone(ctx, node, state, obstacle{cause: errNewerRecord})
 	}
 	var spared []string
 	verdict := allowed
 	if phase == plan.Running && !c.Policy.DryRun {
 		result, spared = c.spareOwnNode(node, result)
+	}
+	switch {
+	case c.Policy.DryRun:
+	case phase == plan.Held || joining && state.arrived:
+		c.admit(node, state)
+	default:
 		result, verdict = c.restrain(node, state, result, snapshot.Reads)
 	}
 	c.countSkipped(state, result.Outcomes)

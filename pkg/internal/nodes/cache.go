@@ -86,10 +86,20 @@ func (c *Cache) Has(key string) bool {
 
 // OnChange calls changed with the name of each Node that is added, deleted, or
 // changed in a way that a plan can see. Status updates are passed over.
-func (c *Cache) OnChange(changed func(name string)) error {
-	_, err := c.informer.AddTypedEventHandler(coreinformers.NodeHandlerFuncs{
-		AddFunc: func(node *v1.Node) { changed(node.Name) },
+//
+// joined, unless it is nil, is called first for each Node that was not in the first list.
+func (c *Cache) OnChange(changed func(name string), joined func(*v1.Node)) error {
+	_, err := c.informer.AddTypedEventHandler(coreinformers.NodeDetailedHandlerFuncs{
+		AddFunc: func(node *v1.Node, inFirstList bool) {
+			if joined != nil && !inFirstList {
+				joined(node)
+			}
+			changed(node.Name)
+		},
 		UpdateFunc: func(old, node *v1.Node) {
+			if joined != nil && old.UID != node.UID {
+				joined(node)
+			}
 			if plan.Differs(old, node) {
 				changed(node.Name)
 			}

@@ -19,6 +19,8 @@ const (
 	maxFileSize    = 1 << 20
 )
 
+var errEmptyFile = fmt.Errorf("the file is empty; it needs apiVersion: %s and kind: %s", fileAPIVersion, fileKind)
+
 // source is a policy file, wherever it came from.
 type source struct {
 	name string
@@ -123,7 +125,7 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		err := decoder.Decode(&doc)
 		switch {
 		case errors.Is(err, io.EOF) && root == nil:
-			return nil, fmt.Errorf("the file is empty; it needs apiVersion: %s and kind: %s", fileAPIVersion, fileKind)
+			return nil, errEmptyFile
 		case errors.Is(err, io.EOF):
 			_, err := measure(root, map[*yaml.Node]extent{})
 			return root, err

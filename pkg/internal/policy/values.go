@@ -16,6 +16,14 @@ const (
 	ValuesTagger  = "instanceTagger"
 )
 
+// ValuesKeys are the chart's top-level keys, by which a values file is recognized.
+var ValuesKeys = []string{
+	"admissionPolicy", "args", "clusterRoleName", "clusterRoleRules", "dnsPolicy", "env", "extraVolumeMounts", "extraVolumes", "hostNetworking",
+	"image", "imagePullSecrets", ValuesTagger, "metrics", "mode", "nameOverride", "namespace", ValuesLabeler, "nodeSelector", "performance",
+	"podAnnotations", "podLabels", "podSecurityContext", "preflight", "priorityClassName", "resources", "roleBindingName", "roleName",
+	"securityContext", "serviceAccount", "serviceAccountName", "standalone", "tolerations", "webhook",
+}
+
 // ValuesKey returns where a flag is in the chart's values: node-labeler-dry-run is
 // dryRun under nodeLabeler.
 func ValuesKey(flag string) (section, key string) {
@@ -60,7 +68,7 @@ func (o *Options) ReadAny(path string) (FileKind, error) {
 	case slices.Contains(keys, "apiVersion") || slices.Contains(keys, "kind"):
 		return PolicyFile, nil
 	case slices.ContainsFunc(keys, func(key string) bool {
-		return nearSection(key) != "" || slices.Contains([]string{"mode", "image", "args", "standalone", "webhook"}, key)
+		return nearSection(key) != "" || slices.Contains(ValuesKeys, key)
 	}):
 		return ValuesFile, o.ReadValues(path)
 	}
@@ -83,6 +91,9 @@ func (o *Options) ReadValues(path string) error {
 		return err
 	}
 	root, err := parseYAML(data)
+	if errors.Is(err, errEmptyFile) {
+		return nil // To Helm, that means the defaults.
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -165,6 +176,6 @@ func checkQuoted(within value, node *yaml.Node) {
 	}
 	if node.Kind == yaml.ScalarNode && node.Style == 0 && node.Value != "" &&
 		(node.ShortTag() != "!!str" && node.ShortTag() != "!!timestamp" || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(node.Value))) {
-		within.child(node, within.path).check(errors.New("Helm does not read " + node.Value + " as text; put it in quotes")) //nolint:staticcheck // Helm is a name.
+		within.child(node, within.path).check(errors.New("Helm does not read " + node.Value + " as text; put it in quotes"))
 	}
 }

@@ -23,7 +23,8 @@ const (
 	// Suffix follows the lease's name in the ConfigMap's.
 	Suffix = "-status"
 	// The ConfigMap has this label.
-	LabelKey, LabelValue = "app.kubernetes.io/name", "aws-node-labeler"
+	LabelKey   = "app.kubernetes.io/name"
+	LabelValue = "aws-node-labeler"
 
 	formatVersion = 1
 
@@ -116,6 +117,8 @@ type Rollout struct {
 	// Approved has what the Approval with the ID ApprovalTaken still lets through.
 	Approved      map[Digest]Digest `json:"approved,omitempty"`
 	ApprovalTaken string            `json:"approvalTaken,omitempty"`
+	// Excused has, by Node and key, what a mistake did without being counted.
+	Excused map[Digest]time.Time `json:"excused,omitempty"`
 	// Refuge is the Node that is spared new taints, so that the controller's own pods
 	// have a place to run.
 	Refuge string `json:"refuge,omitempty"`

@@ -14,7 +14,8 @@ const statusV1 = `{"version":1,"productVersion":"v0.1.0","mode":"standalone","la
 	`"settings":{"flags":{"node-labeler-import-tags":["Team"]},"policyFile":"a2luZDo="},"nodes":{"labelled":1,"paused":1},` +
 	`"warnings":[{"reason":"RolloutPaused","nodes":1,"example":"b","message":"text"}],"calls":[{"action":"ec2:DescribeInstances","called":true}],` +
 	`"rollout":{"limit":"10%","disrupted":{"ca978112ca1b":"2026-01-02T03:04:05Z"},"waiting":{"3e23e8160039":"0123456789ab"},` +
-	`"summary":[{"change":"text","nodes":1}],"approved":{"3e23e8160039":"under-way"},"approvalTaken":"ID","refuge":"c","lostAt":"2026-01-02T03:04:05Z"}}`
+	`"summary":[{"change":"text","nodes":1}],"approved":{"3e23e8160039":"0123456789ab"},"approvalTaken":"ID",` +
+	`"excused":{"0123456789ab":"2026-01-02T03:04:05Z"},"refuge":"c","lostAt":"2026-01-02T03:04:05Z"}}`
 
 func parse(text string) (Status, error) {
 	return Parse(&v1.ConfigMap{Data: map[string]string{statusKey: text}})

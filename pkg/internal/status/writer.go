@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -27,8 +28,11 @@ const (
 	// checkPeriod is how often it otherwise checks that the ConfigMap is still whole.
 	checkPeriod = 10 * time.Second
 
+	// patience is how long a disruption may wait for a status that cannot be kept.
+	patience = 30 * time.Second
+
 	// maxPolicyFile leaves room for the rest within a ConfigMap's 1 MiB.
-	maxPolicyFile = 384 << 10
+	maxPolicyFile = 256 << 10
 )
 
 // Brake is the disruption limit, whose state the Writer keeps.
@@ -56,7 +60,7 @@ type Writer struct {
 	// Observe fills in the Nodes, the Warnings and the Calls.
 	Observe func(*Status)
 
-	restored, forbidden bool
+	restored, inMemory bool
 	// stored is the ConfigMap's data, as it was last read or written.
 	stored    map[string]string
 	checkedAt time.Time
@@ -71,31 +75,38 @@ func (w *Writer) Run(ctx context.Context) {
 		return
 	}
 	logger := klog.FromContext(ctx).WithValues("configMap", klog.KRef(w.Namespace, w.Name))
+	worked := time.Now()
 	wait.UntilWithContext(klog.NewContext(ctx, logger), func(ctx context.Context) {
-		err := contain.Panic(func() error { return w.sync(ctx) })
-		switch {
+		switch err := contain.Panic(func() error { return w.sync(ctx) }); {
+		case err == nil || ctx.Err() != nil:
+			worked = time.Now()
 		case apierrors.IsForbidden(err):
-			w.goWithout(logger)
-		case err != nil && ctx.Err() == nil:
+			if !w.inMemory {
+				logger.Info("The right to get, create and patch the status ConfigMap is missing, so there is no status, and a pause can neither be approved nor outlast a restart")
+			}
+			w.goWithout()
+		default:
 			logger.Error(err, "Could not keep the status; will retry")
+			// If the API server does not answer at all, no Node can be written either.
+			if _, answered := errors.AsType[*apierrors.StatusError](err); answered && time.Since(worked) > patience {
+				w.goWithout()
+			}
 		}
 	}, writePeriod)
 }
 
 // goWithout lets the Brake work from memory alone.
-func (w *Writer) goWithout(logger klog.Logger) {
-	if !w.forbidden {
-		logger.Info("The right to get, create and patch the status ConfigMap is missing, so there is no status, and a pause can neither be approved nor outlast a restart")
-		if w.forbidden = true; !w.restored {
-			w.Brake.Restore(Rollout{}, false)
-		}
+func (w *Writer) goWithout() {
+	if !w.inMemory && !w.restored {
+		w.Brake.Restore(Rollout{}, false)
 	}
+	w.inMemory = true
 	w.Brake.Saved(w.Brake.State())
 }
 
 func (w *Writer) sync(ctx context.Context) error {
 	checkIsDue := time.Since(w.checkedAt) >= checkPeriod
-	if w.forbidden && !checkIsDue {
+	if w.inMemory && !checkIsDue {
 		w.Brake.Saved(w.Brake.State())
 		return nil
 	}
@@ -120,7 +131,7 @@ func (w *Writer) sync(ctx context.Context) error {
 		}
 		w.stored = data
 	}
-	w.forbidden = false
+	w.inMemory = false
 	w.Brake.Saved(s.Rollout)
 	return nil
 }

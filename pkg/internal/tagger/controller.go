@@ -71,7 +71,7 @@ func New(config Config) (*Controller, error) {
 			c.queue.Add(name)
 		}
 	})
-	return c, c.Nodes.OnChange(c.queue.Add)
+	return c, c.Nodes.OnChange(c.queue.Add, nil)
 }
 
 // Run tags instances until ctx ends. It keeps its record through client.
