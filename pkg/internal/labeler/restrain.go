@@ -38,11 +38,11 @@ func (c *Controller) isLastPlace(node *v1.Node) bool {
 }
 
 // admit is restrain for a joining Node, which the limit does not hold back.
-func (c *Controller) admit(node *v1.Node, state *nodeState) {
+func (c *Controller) admit(node *v1.Node, state *nodeState, result plan.Result) {
 	if limit, known := c.Brake.limit(); limit.IsOn() || !known {
 		// Only what the plan calls for will count as agreed, and nothing that the kubelet brought.
 		state.agreed = map[string]string{}
-		c.Brake.joined(node.Name)
+		c.Brake.joined(node.Name, result.Outcomes)
 	}
 }
 

@@ -150,7 +150,7 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	switch {
 	case c.Policy.DryRun:
 	case phase == plan.Held || joining && state.arrived:
-		c.admit(node, state)
+		c.admit(node, state, result)
 	default:
 		result, verdict = c.restrain(node, state, result, snapshot.Reads)
 	}

@@ -40,11 +40,11 @@ func TestNewNodeWithoutAHoldGoesBeforeRunningOnes(t *testing.T) {
 		for range 1000 {
 			b.Cluster.Create(harness.NodeFor(b.AWS.Launch(fakeaws.Instance{})))
 		}
-		b.AWS.Set(fakeaws.Knobs{Latency: 3 * time.Second})
+		b.AWS.Set(fakeaws.Knobs{Latency: 2 * time.Second})
 		r := standalone(b)
 		b.Sleep(time.Second)
 		name := b.Cluster.Create(harness.NodeFor(b.AWS.Launch(web)))
-		if took := b.TimeUntil(func() bool { return r.label(name, team) != "" }); took > 3100*time.Millisecond {
+		if took := b.TimeUntil(func() bool { return r.label(name, team) != "" }); took > 2100*time.Millisecond {
 			b.Errorf("took %s, want its own call", took)
 		}
 		b.Sleep(time.Minute)
