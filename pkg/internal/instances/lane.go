@@ -77,11 +77,14 @@ func (l *lane) run(ctx context.Context) {
 	defer wg.Wait()
 	slots := make(chan struct{}, callsAtOnce[l.pace.urgency])
 
-	for lastSent := ever; ctx.Err() == nil; {
-		first, _ := l.queue.Get()
+	for first, lastSent := "", ever; ctx.Err() == nil; {
+		if first == "" {
+			first, _ = l.queue.Get()
+		}
 		party, due := l.isDue(first)
 		if !due {
 			l.queue.Done(first)
+			first = ""
 			continue
 		}
 		slots <- struct{}{}
@@ -92,8 +95,8 @@ func (l *lane) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		keys := l.take(first, party)
-		lastSent = time.Now()
+		keys, next := l.take(first, party)
+		first, lastSent = next, time.Now()
 		wg.Go(func() {
 			l.read(ctx, keys)
 			for _, key := range keys {
@@ -119,11 +122,12 @@ func (l *lane) delay(lastSent time.Time) time.Duration {
 	return delay
 }
 
-// take returns a batch. Only run takes from the queue, so Get does not block.
-func (l *lane) take(first, party string) []string {
+// take returns a batch. If a key of another party ended it, that key is to start
+// the next one. Only run takes from the queue, so Get does not block.
+func (l *lane) take(first, party string) (keys []string, next string) {
 	l.taking.Lock()
 	defer l.taking.Unlock()
-	keys := []string{first}
+	keys = []string{first}
 	for len(keys) < l.size && l.queue.Len() > 0 {
 		key, _ := l.queue.Get()
 		switch other, due := l.isDue(key); {
@@ -132,12 +136,10 @@ func (l *lane) take(first, party string) []string {
 		case other == party:
 			keys = append(keys, key)
 		default:
-			l.queue.Add(key)
-			l.queue.Done(key)
-			return keys
+			return keys, key
 		}
 	}
-	return keys
+	return keys, ""
 }
 
 // addAll queues the keys at one stroke, so that they go out in full batches.
