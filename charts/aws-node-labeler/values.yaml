@@ -19,6 +19,7 @@ nodeLabeler:
   importTags: []
   clusterAutoscalerTags: false
   autoscalingGroupTags: false
+  nodegroupTags: false
   sanitizeValues: false
   resyncPeriod: 1m
   startupTaint: tags.ec2.aws.amazon.com/pending
@@ -26,9 +27,9 @@ nodeLabeler:
   verifyNodeName: true
   clusterID: ""
   dryRun: false
-  # How many running Nodes may lose or change a label or a taint in 10 minutes, such
-  # as 10% or 5. Set it: without a limit, a mistake reaches every Node. Leaving it
-  # out later keeps the last limit, and 100% turns it off.
+  # How many running Nodes may lose or change a label, an annotation or a taint in 10
+  # minutes, such as 10% or 5. Set it: without a limit, a mistake reaches every Node.
+  # Leaving it out later keeps the last limit, and 100% turns it off.
   maxDisruption: ""
   # The policy file: its fields (apiVersion and kind are added), or its whole
   # text, as from --set-file nodeLabeler.policy=policy.yaml. A change rolls the pods.

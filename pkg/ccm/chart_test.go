@@ -22,6 +22,8 @@ const chart = "../../charts/aws-node-labeler/"
 // schema is the part of JSON Schema that the chart's needs.
 type schema struct {
 	Draft       string   `json:"$schema,omitempty"`
+	Ref         string   `json:"$ref,omitempty"`
+	Definitions fields   `json:"definitions,omitempty"`
 	Description string   `json:"description,omitempty"`
 	Type        []string `json:"type,omitempty"`
 	Enum        []string `json:"enum,omitempty"`
@@ -129,19 +131,46 @@ func flagSchema(t *testing.T, flag *pflag.Flag) schema {
 	return s
 }
 
+// conditionSchema describes what follows a fact whose values have these types.
+func conditionSchema(types ...string) schema {
+	operands := schema{Type: append(types, "array"), Items: &schema{Type: types}}
+	s := only(fields{})
+	s.Type, s.Items = append(slices.Clone(operands.Type), "object"), operands.Items
+	for _, operator := range policy.Operators {
+		switch operator {
+		case policy.Exists:
+			s.Properties[string(operator)] = of("boolean", "string")
+		case policy.Min, policy.Max:
+			s.Properties[string(operator)] = of("number", "string")
+		default:
+			s.Properties[string(operator)] = operands
+		}
+	}
+	return s
+}
+
 func policySchema() schema {
 	var names []string
+	match := mapOf(conditionSchema("string"))
+	match.Properties = fields{}
 	for _, spec := range facts.Specs() {
-		names = append(names, regexp.QuoteMeta(string(spec.Kind)))
+		if names = append(names, regexp.QuoteMeta(string(spec.Kind))); spec.Keyed {
+			names[len(names)-1] += ":.+"
+		}
+		switch {
+		case spec.Number:
+			match.Properties[string(spec.Kind)] = schema{Ref: "#/definitions/number"}
+		case spec.IsBoolean():
+			match.Properties[string(spec.Kind)] = schema{Ref: "#/definitions/boolean"}
+		}
 	}
-	match := mapOf(schema{Type: []string{"string", "array"}, Items: &text})
-	match.Names = &schema{Pattern: `^\s*(` + strings.Join(names, "|") + `|tag:.+)\s*$`}
+	match.Names = &schema{Pattern: `^\s*(` + strings.Join(names, "|") + `)\s*$`}
 	taint := only(fields{"key": name, "value": text, "effect": name})
 	taint.Required = []string{"key", "effect"}
 
 	byShape := map[policy.Shape]schema{
 		policy.ShapeText: text, policy.ShapeList: listOf(text), policy.ShapeBool: boolean, policy.ShapeTextByKey: mapOf(text),
-		policy.ShapeRules: listOf(only(fields{"match": match, "labels": mapOf(text), "taints": listOf(taint)})),
+		policy.ShapeRules: listOf(only(fields{"name": text, "match": match, "labels": mapOf(text), "annotations": mapOf(text), "taints": listOf(taint)})),
 	}
 	s := only(fields{})
 	s.Type, s.Description = []string{"object", "string", "null"}, "Label, taint and tag values must be strings: Helm would turn an unquoted 1.10 into 1.1."
@@ -197,6 +226,7 @@ func TestChartSchemaIsCurrent(t *testing.T) {
 	}
 
 	root := openly(all)
+	root.Definitions = fields{"number": conditionSchema("string", "integer"), "boolean": conditionSchema("string", "boolean")}
 	root.Draft, root.Description = "http://json-schema.org/draft-07/schema#", notice
 	golden.Check(t, chart+"values.schema.json", string(encode(root)))
 	golden.Check(t, chart+"files/generated.json", string(encode(out)))

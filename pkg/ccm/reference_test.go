@@ -7,7 +7,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 )
 
@@ -15,6 +17,7 @@ const generatedNotice = "<!-- Generated from the code by `make generate`. -->\n\
 
 func TestReferencesAreCurrent(t *testing.T) {
 	golden.Check(t, "../../docs/flags.md", flagReference(t))
+	golden.Check(t, "../../docs/facts.md", factReference())
 	golden.Check(t, "../../docs/metrics.md", metricReference())
 }
 
@@ -51,5 +54,42 @@ func metricReference() string {
 	for _, m := range metrics.New().Reference {
 		page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", m.Name, m.Type, strings.Join(m.Labels, ", "), m.Help)
 	}
+	return page
+}
+
+func factReference() string {
+	page := generatedNotice + "# Facts\n\n" +
+		"A [rule](rules.md) can test these facts in its `match`, and use them as `${fact}`. AWS is asked only for those that the policy uses.\n"
+	table := func(specs []policy.FactSpec) {
+		page += "\n| Fact | Meaning | Values | May be absent |\n|---|---|---|---|\n"
+		for _, spec := range specs {
+			name, values, absent := string(spec.Kind), "Any text", ""
+			if spec.Keyed {
+				name += ":KEY"
+			}
+			switch {
+			case spec.Number:
+				values = "A number, such as `" + spec.Example + "`"
+			case spec.Example != "":
+				values = "Such as `" + spec.Example + "`"
+			case spec.Values != nil:
+				values = "`" + strings.Join(spec.Values, "`, `") + "`"
+			}
+			if spec.Keyed || spec.Optional {
+				absent = "Yes"
+			}
+			page += fmt.Sprintf("| `%s` | %s | %s | %s |\n", name, spec.Doc, values, absent)
+		}
+	}
+	for _, source := range facts.All {
+		read := "for each joining Node and at each resync"
+		if source.Keeps > 0 {
+			read = fmt.Sprintf("once in %v hours", source.Keeps.Hours())
+		}
+		page += fmt.Sprintf("\n## From the %s\n\nThese need `%s`, and are read %s. For `plan -f`, save the output of `%s`.\n", source.Name, source.Action, read, source.Output.Command)
+		table(source.Specs())
+	}
+	page += "\n## From the cluster\n\nThese exist only under the [tagger's](tagger.md) `instanceTags`. A kubelet or a pod can choose their values, so they never decide a label.\n"
+	table(policy.NodeFacts)
 	return page
 }

@@ -19,6 +19,11 @@ type Instance struct {
 	Lifecycle, State   string
 	// Group is the name of its Auto Scaling group.
 	Group string
+	// Nodegroup is the name of its EKS managed node group, whose tags are under NodegroupID.
+	Nodegroup string
+	// These are left out of answers while they are empty.
+	Platform, Tenancy, PlacementGroup, Reservation, Profile string
+	Partition                                               int
 	// Tags is read by Launch only. It adds the cluster's tag, unless Foreign is set.
 	Tags    Tags
 	Foreign bool
@@ -96,6 +101,11 @@ func (s *Server) Launch(in Instance) Instance {
 		tags["aws:autoscaling:groupName"] = in.Group
 		s.createLocked(in.Group, nil)
 	}
+	if in.Nodegroup != "" {
+		tags["eks:cluster-name"], tags["eks:nodegroup-name"] = ClusterID, in.Nodegroup
+		s.createLocked(NodegroupID(in.Nodegroup), nil)
+	}
+	s.createLocked(in.Subnet, nil)
 	// One filler tag in ten has a value of its own on each instance.
 	for in.FullSize && len(tags) < maxTags {
 		tags[FillerTag(len(tags))] = fmt.Sprintf("value-%d-of-instance-%d", len(tags), n*(len(tags)%10/9))

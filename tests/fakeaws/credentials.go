@@ -36,8 +36,7 @@ func envWith(endpoint string, credentials ...string) []string {
 		// The SDK builds the STS client behind IRSA before it reads the setting above.
 		"AWS_ENDPOINT_URL_STS="+endpoint,
 		// A request that is still meant for a real host ends at this closed port.
-		// Go never sends loopback requests through a proxy.
-		"HTTPS_PROXY=http://127.0.0.1:1", "HTTP_PROXY=http://127.0.0.1:1", "NO_PROXY=",
+		"HTTPS_PROXY=http://127.0.0.1:1", "HTTP_PROXY=http://127.0.0.1:1", "NO_PROXY=127.0.0.1",
 		"AWS_EC2_METADATA_DISABLED=true",
 		"AWS_REGION="+Region,
 		"AWS_CONFIG_FILE=/dev/null",

@@ -49,23 +49,29 @@ type xmlInterface struct {
 }
 
 type xmlInstance struct {
-	ID           string         `xml:"instanceId"`
-	Image        string         `xml:"imageId"`
-	State        string         `xml:"instanceState>name"`
-	DNS          string         `xml:"privateDnsName"`
-	Type         string         `xml:"instanceType"`
-	Launched     time.Time      `xml:"launchTime"`
-	Zone         string         `xml:"placement>availabilityZone"`
-	Subnet       string         `xml:"subnetId"`
-	VPC          string         `xml:"vpcId"`
-	IP           string         `xml:"privateIpAddress"`
-	Arch         string         `xml:"architecture"`
-	Root         string         `xml:"rootDeviceName"`
-	Lifecycle    string         `xml:"instanceLifecycle,omitempty"`
-	MetadataTags string         `xml:"metadataOptions>instanceMetadataTags"`
-	Volumes      []xmlVolume    `xml:"blockDeviceMapping>item"`
-	Interfaces   []xmlInterface `xml:"networkInterfaceSet>item"`
-	Tags         []xmlTag       `xml:"tagSet>item"`
+	ID             string         `xml:"instanceId"`
+	Image          string         `xml:"imageId"`
+	State          string         `xml:"instanceState>name"`
+	DNS            string         `xml:"privateDnsName"`
+	Type           string         `xml:"instanceType"`
+	Launched       time.Time      `xml:"launchTime"`
+	Zone           string         `xml:"placement>availabilityZone"`
+	Tenancy        string         `xml:"placement>tenancy,omitempty"`
+	PlacementGroup string         `xml:"placement>groupName"`
+	Partition      int            `xml:"placement>partitionNumber,omitempty"`
+	Platform       string         `xml:"platform,omitempty"`
+	Reservation    string         `xml:"capacityReservationId,omitempty"`
+	Profile        *string        `xml:"iamInstanceProfile>arn"`
+	Subnet         string         `xml:"subnetId"`
+	VPC            string         `xml:"vpcId"`
+	IP             string         `xml:"privateIpAddress"`
+	Arch           string         `xml:"architecture"`
+	Root           string         `xml:"rootDeviceName"`
+	Lifecycle      string         `xml:"instanceLifecycle,omitempty"`
+	MetadataTags   string         `xml:"metadataOptions>instanceMetadataTags"`
+	Volumes        []xmlVolume    `xml:"blockDeviceMapping>item"`
+	Interfaces     []xmlInterface `xml:"networkInterfaceSet>item"`
+	Tags           []xmlTag       `xml:"tagSet>item"`
 }
 
 func (s *Server) describeInstances(r request, knobs Knobs) (response, *apiError) {
@@ -116,7 +122,11 @@ func (s *Server) toXML(in *Instance) xmlInstance {
 	out := xmlInstance{
 		ID: in.ID, Image: "ami-0123456789abcdef0", State: in.State, DNS: in.PrivateDNSName, Type: in.Type, Launched: in.launched,
 		Zone: in.Zone, Subnet: in.Subnet, VPC: VPC, IP: in.ip, Arch: in.Arch, Root: "/dev/xvda", Lifecycle: in.Lifecycle,
+		Tenancy: in.Tenancy, PlacementGroup: in.PlacementGroup, Partition: in.Partition, Platform: in.Platform, Reservation: in.Reservation,
 		MetadataTags: "disabled", Tags: s.xmlTags(in.ID, ""),
+	}
+	if in.Profile != "" {
+		out.Profile = new("arn:aws:iam::111122223333:instance-profile/nodes/" + in.Profile)
 	}
 	if in.MetadataTags {
 		out.MetadataTags = "enabled"

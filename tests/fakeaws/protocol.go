@@ -1,8 +1,10 @@
 package fakeaws
 
 import (
+	"encoding/json"
 	"encoding/xml"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -13,7 +15,7 @@ import (
 // apiError is an error answer.
 type apiError struct{ code, message string }
 
-// response is the body of an answer, for encoding/xml.
+// response is the body of an answer, for encode.
 type response interface{ isResponse() }
 
 // envelope makes a response of the struct that embeds it.
@@ -52,6 +54,13 @@ func (r request) tags() (tags map[string]string, valueless []string) {
 	return tags, valueless
 }
 
+func encode(w io.Writer, action string, body response) error {
+	if action == describeNodegroup {
+		return json.NewEncoder(w).Encode(body)
+	}
+	return xml.NewEncoder(w).EncodeElement(body, xml.StartElement{Name: xml.Name{Local: action + "Response"}})
+}
+
 // writeError uses EC2's format, or that of the other Query APIs.
 func writeError(w http.ResponseWriter, action string, failure *apiError) {
 	code, status := failure.code, http.StatusBadRequest
@@ -62,6 +71,10 @@ func writeError(w http.ResponseWriter, action string, failure *apiError) {
 		status = http.StatusInternalServerError
 	case Unauthorized:
 		status = http.StatusForbidden
+	}
+	if action == describeNodegroup {
+		writeEKSError(w, status, failure)
+		return
 	}
 	format := "<Response><Errors><Error><Code>%s</Code><Message>%s</Message></Error></Errors><RequestID>%d</RequestID></Response>"
 	if action == "DescribeAutoScalingGroups" || strings.HasPrefix(action, "AssumeRole") {

@@ -1,11 +1,10 @@
-// Package fakeaws is an EC2, Auto Scaling and STS endpoint for the real SDK to
+// Package fakeaws is an EC2, Auto Scaling, EKS and STS endpoint for the real SDK to
 // call on loopback. It has the documented limits of the real ones, and knobs for
 // the ways in which they fail.
 package fakeaws
 
 import (
 	"bytes"
-	"encoding/xml"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -91,6 +90,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 		return
 	}
 	r := request{httpRequest.Form}
+	r.adaptEKS(httpRequest.URL.Path)
 	call := newCall(r, httpRequest.Header)
 
 	s.mu.Lock()
@@ -102,7 +102,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, httpRequest *http.Request) {
 	body, failure := s.dispatch(r, call, knobs)
 	var answer bytes.Buffer
 	if failure == nil {
-		if err := xml.NewEncoder(&answer).EncodeElement(body, xml.StartElement{Name: xml.Name{Local: call.Action + "Response"}}); err != nil {
+		if err := encode(&answer, call.Action, body); err != nil {
 			failure = &apiError{Internal, err.Error()}
 		}
 	}
@@ -147,6 +147,8 @@ func (s *Server) dispatch(r request, call Call, knobs Knobs) (body response, fai
 		"DescribeInstanceTypes":     s.describeInstanceTypes,
 		"DescribeInstanceTopology":  s.describeInstanceTopology,
 		"DescribeAvailabilityZones": s.describeAvailabilityZones,
+		"DescribeSubnets":           s.describeSubnets,
+		describeNodegroup:           s.describeNodegroup,
 		"DescribeTags":              s.describeTags,
 		"CreateTags":                s.createTags,
 		"DeleteTags":                s.deleteTags,

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/time/rate"
 	cloudconfig "k8s.io/cloud-provider-aws/pkg/providers/v1/config"
@@ -43,6 +44,7 @@ const (
 type Client struct {
 	EC2         *ec2.Client
 	AutoScaling *autoscaling.Client
+	EKS         *eks.Client
 	Region      string
 	Health      *Health
 }
@@ -60,24 +62,38 @@ func NewClient(sdk aws.Config, cloud *cloudconfig.CloudConfig, m *metrics.Metric
 		})...),
 		AutoScaling: autoscaling.NewFromConfig(sdk, func(o *autoscaling.Options) {
 			o.Retryer = retry.AddWithMaxBackoffDelay(o.Retryer, retryDelay)
-			// The stock cloud has no resolver for this service.
-			for _, override := range cloud.ServiceOverride {
-				if override.Service == autoscaling.ServiceID && override.Region == sdk.Region {
-					o.BaseEndpoint, o.Region = aws.String(override.URL), override.SigningRegion
-				}
-			}
+			o.BaseEndpoint, o.Region = endpointOf(autoscaling.ServiceID, cloud, o.BaseEndpoint, o.Region)
+		}),
+		EKS: eks.NewFromConfig(sdk, func(o *eks.Options) {
+			o.Retryer = retry.AddWithMaxBackoffDelay(o.Retryer, retryDelay)
+			o.BaseEndpoint, o.Region = endpointOf(eks.ServiceID, cloud, o.BaseEndpoint, o.Region)
 		}),
 	}
+}
+
+// endpointOf applies the cloud config's overrides, for a service that the stock cloud
+// has no resolver for.
+func endpointOf(service string, cloud *cloudconfig.CloudConfig, url *string, region string) (_ *string, signingRegion string) {
+	for _, override := range cloud.ServiceOverride {
+		if override.Service == service && override.Region == region {
+			return aws.String(override.URL), override.SigningRegion
+		}
+	}
+	return url, region
 }
 
 // limitAndCount acts on each attempt, since each one costs the account a token.
 func limitAndCount(m *metrics.Metrics) func(*middleware.Stack) error {
 	reads, writes := rate.NewLimiter(readRate, readBurst), rate.NewLimiter(writeRate, writeBurst)
+	// Each node group takes a call, and many of those must not hold up EC2's reads.
+	eksReads := rate.NewLimiter(readRate, readBurst)
 	step := middleware.FinalizeMiddlewareFunc("LimitAndCount", func(
 		ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
 	) (middleware.FinalizeOutput, middleware.Metadata, error) {
 		operation, limiter := awsmiddleware.GetOperationName(ctx), writes
-		if strings.HasPrefix(operation, "Describe") {
+		if awsmiddleware.GetServiceID(ctx) == eks.ServiceID {
+			limiter = eksReads
+		} else if strings.HasPrefix(operation, "Describe") {
 			limiter = reads
 		}
 		if err := limiter.Wait(ctx); err != nil {

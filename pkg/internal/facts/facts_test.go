@@ -27,19 +27,38 @@ func read(t *testing.T, aws *fakeaws.Server, ids ...string) facts.Answers {
 
 func TestEveryFact(t *testing.T) {
 	aws := fakeaws.New()
-	id := plan.InstanceID(aws.Launch(fakeaws.Instance{Type: "m5d.large", Zone: "us-east-1b", Group: "web"}).ID)
+	id := plan.InstanceID(aws.Launch(fakeaws.Instance{
+		Type: "p4d.24xlarge", Zone: "us-east-1b", Group: "web", Nodegroup: "ml",
+		Platform: "windows", Tenancy: "dedicated", PlacementGroup: "racks", Partition: 3, Reservation: "cr-1", Profile: "gpu",
+	}).ID)
+	for _, resource := range []string{fakeaws.Subnet, "web", fakeaws.NodegroupID("ml")} {
+		aws.Tag(resource, fakeaws.Tags{"K": resource})
+	}
 	body := "rules:\n- labels:\n"
 	for _, spec := range facts.Specs() {
-		body += fmt.Sprintf("    %s: ${%[1]s}\n", spec.Kind)
+		fact := policy.Fact{Kind: spec.Kind}
+		if spec.Keyed {
+			fact.Key = "K"
+		}
+		body += fmt.Sprintf("    %s: ${%s}\n", spec.Kind, fact)
 	}
 	snapshots, err := instances.ReadOnce(t.Context(), testbed.Client(aws, metrics.New()), testbed.Policy(t, body), []plan.InstanceID{id}, func(string, int, int) {})
 	if err != nil {
 		t.Fatal(err)
 	}
 	want := map[policy.FactKind]string{
-		"instance-id": string(id), "instance-type": "m5d.large", "instance-family": "m5d", "arch": "amd64",
+		"instance-id": string(id), "instance-type": "p4d.24xlarge", "instance-family": "p4d", "instance-size": "24xlarge", "arch": "amd64",
 		"zone": "us-east-1b", "zone-id": "use1-az6", "region": "us-east-1", "subnet-id": fakeaws.Subnet, "vpc-id": fakeaws.VPC,
 		"image-id": "ami-0123456789abcdef0", "lifecycle": "on-demand", "storage": "instance-store", "autoscaling-group": "web",
+		"platform": "windows", "tenancy": "dedicated", "placement-group": "racks", "placement-partition": "3", "capacity-reservation-id": "cr-1", "instance-profile": "gpu",
+		"vcpus": "96", "memory-mib": "1179648", "instance-store-gb": "8000", "gpu-count": "8", "gpu-name": "a100", "gpu-manufacturer": "nvidia", "neuron-count": "0", "efa": "true",
+	}
+	related := map[policy.FactKind]map[string]string{"subnet-tag": {"K": fakeaws.Subnet}, "group-tag": {"K": "web"}, "nodegroup-tag": {"K": fakeaws.NodegroupID("ml")}}
+	if diff := cmp.Diff(related, snapshots[id].Current.Related); diff != "" {
+		t.Error(diff)
+	}
+	if value, merged := snapshots[id].Current.AllTags()["K"]; merged {
+		t.Errorf("naming one tag of %s made all of them the instance's", value)
 	}
 	if diff := cmp.Diff(want, snapshots[id].Current.Facts); diff != "" {
 		t.Error(diff)
@@ -48,10 +67,13 @@ func TestEveryFact(t *testing.T) {
 
 func TestPolicyNeedsOnlyTheSourcesThatItUses(t *testing.T) {
 	for arg, want := range map[string]string{
-		"--node-labeler-import-tags=Team":        "[instance]",
-		"--node-labeler-cluster-autoscaler-tags": "[instance Auto Scaling group]",
-		"rules: [{labels: {a: '${zone-id}'}}]":   "[instance zone]",
-		"instanceTags: {a: '${storage}'}":        "[instance instance type]",
+		"--node-labeler-import-tags=Team":                                                        "[instance]",
+		"--node-labeler-cluster-autoscaler-tags":                                                 "[instance Auto Scaling group]",
+		"rules: [{labels: {a: '${zone-id}'}}]":                                                   "[instance zone]",
+		"--node-labeler-nodegroup-tags":                                                          "[instance node group]",
+		"rules: [{labels: {a: '${tenancy}${tag:A}'}}]":                                           "[instance]",
+		"rules: [{match: {'subnet-tag:A': {exists: true}}, annotations: {a: '${group-tag:A}'}}]": "[instance subnet Auto Scaling group]",
+		"instanceTags: {a: '${storage}'}":                                                        "[instance instance type]",
 	} {
 		var names []string
 		for _, source := range facts.UsedBy(testbed.Policy(t, arg)) {

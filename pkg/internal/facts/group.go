@@ -28,10 +28,18 @@ var group = &Source{
 		Command: "aws autoscaling describe-auto-scaling-groups", Lists: []string{"AutoScalingGroups"}, KeyField: "AutoScalingGroupName",
 		Fields: []string{"Tags"},
 	},
-	needed: func(p *policy.Policy) bool { return p.GroupTags },
-	reader: table[asgtypes.AutoScalingGroup]{describe: describeGroups, convert: convertGroup},
+	merged: func(p *policy.Policy) bool { return p.GroupTags },
+	reader: table[asgtypes.AutoScalingGroup]{
+		describe: describeGroups,
+		convert:  convertGroup,
+		rows: []row[asgtypes.AutoScalingGroup]{{spec: spec{
+			Kind: policy.FactGroupTag, Keyed: true, Doc: "A tag of the Auto Scaling group, whether or not it propagates",
+			Synonyms: []string{"asg", "asg-tag", "autoscaling-group-tag", "autoscaling-tag"},
+		}}},
+	},
 }
 
+// describeGroups lists all groups if it is given no name.
 func describeGroups(ctx context.Context, client *awsapi.Client, names []string, each func(*asgtypes.AutoScalingGroup)) error {
 	pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(client.AutoScaling,
 		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names, MaxRecords: aws.Int32(groupsPerCall)})
@@ -42,14 +50,25 @@ func describeGroups(ctx context.Context, client *awsapi.Client, names []string, 
 	})
 }
 
-type groupTags map[string]string
+type groupTags struct {
+	relatedTags
+	merged bool
+}
 
-func (tags groupTags) AddTo(instance *plan.Instance) { instance.GroupTags = tags }
+func (g groupTags) AddTo(instance *plan.Instance) {
+	if g.relatedTags.AddTo(instance); g.merged {
+		instance.GroupTags = g.tags
+	}
+}
 
-func convertGroup(in *asgtypes.AutoScalingGroup, _ values) (string, Answer) {
-	tags := make(groupTags, len(in.Tags))
+func convertGroup(p *policy.Policy, in *asgtypes.AutoScalingGroup, _ values) (string, Answer) {
+	return aws.ToString(in.AutoScalingGroupName), groupTags{relatedTags{policy.FactGroupTag, tagsOfGroup(in)}, p.GroupTags}
+}
+
+func tagsOfGroup(in *asgtypes.AutoScalingGroup) map[string]string {
+	tags := make(map[string]string, len(in.Tags))
 	for _, tag := range in.Tags {
 		tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
-	return aws.ToString(in.AutoScalingGroupName), tags
+	return tags
 }

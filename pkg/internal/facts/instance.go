@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -35,35 +34,19 @@ var Instance = &Source{
 	NotShown: errors.New("EC2 does not show the instance: it is too new, terminated, or in another account or region"),
 	Output: Output{
 		Command: "aws ec2 describe-instances", Lists: []string{"Reservations", "Instances"}, KeyField: "InstanceId",
-		Fields: []string{"PrivateDnsName", "State", "Tags", "InstanceType", "Architecture", "Placement", "SubnetId", "VpcId", "ImageId", "InstanceLifecycle"},
+		Fields: []string{
+			"PrivateDnsName", "State", "Tags", "InstanceType", "Architecture", "Placement", "SubnetId", "VpcId", "ImageId", "InstanceLifecycle",
+			"CapacityReservationId", "IamInstanceProfile", "Platform",
+		},
 	},
-	needed: func(*policy.Policy) bool { return true },
+	merged: func(*policy.Policy) bool { return true },
 	reader: instanceTable,
 }
 
 var instanceTable = table[ec2types.Instance]{
 	describe: describeByID,
 	convert:  convertInstance,
-	rows: []row[ec2types.Instance]{
-		{formed("instance-id", `^i-[0-9a-f]+$`, "i-0123456789abcdef0"), func(i *ec2types.Instance) string { return aws.ToString(i.InstanceId) }},
-		{formed("instance-type", `^[a-z0-9-]+\.[a-z0-9.-]+$`, "g5.xlarge"), func(i *ec2types.Instance) string { return string(i.InstanceType) }},
-		{formed("instance-family", `^[a-z0-9-]+$`, "g5"), func(i *ec2types.Instance) string { return strings.Split(string(i.InstanceType), ".")[0] }},
-		{
-			policy.FactSpec{Kind: "arch", Values: []string{"amd64", "arm64", "386"}, Normalize: normalizeArch},
-			func(i *ec2types.Instance) string { return normalizeArch(string(i.Architecture)) },
-		},
-		{formed("zone", `^([a-z]+-)+[0-9]+[a-z-]`, "us-east-1a"), zoneOf},
-		{formed(zoneID, `^[a-z]+[0-9]+-.*z[0-9]+$`, "use1-az4"), func(i *ec2types.Instance) string { return aws.ToString(placementOf(i).AvailabilityZoneId) }},
-		{formed("region", `^([a-z]+-)+[0-9]+$`, "us-east-1"), func(i *ec2types.Instance) string { return plan.RegionOf(zoneOf(i)) }},
-		{formed("subnet-id", `^subnet-[0-9a-z]+$`, "subnet-0123456789abcdef0"), func(i *ec2types.Instance) string { return aws.ToString(i.SubnetId) }},
-		{formed("vpc-id", `^vpc-[0-9a-z]+$`, "vpc-0123456789abcdef0"), func(i *ec2types.Instance) string { return aws.ToString(i.VpcId) }},
-		{formed("image-id", `^ami-[0-9a-z]+$`, "ami-0123456789abcdef0"), func(i *ec2types.Instance) string { return aws.ToString(i.ImageId) }},
-		{
-			policy.FactSpec{Kind: "lifecycle", Values: []string{"on-demand", "spot", "scheduled", "capacity-block"}, MayGrow: true},
-			func(i *ec2types.Instance) string { return cmp.Or(string(i.InstanceLifecycle), "on-demand") },
-		},
-		{policy.FactSpec{Kind: "autoscaling-group"}, func(i *ec2types.Instance) string { return tagOf(i, plan.GroupNameTag) }},
-	},
+	rows:     instanceRows,
 }
 
 // ReadByName reads the instances that have these private DNS names, of which
@@ -118,7 +101,7 @@ func (m *machine) AddTo(instance *plan.Instance) { *instance = plan.Instance(*m)
 
 // convertInstance has no answer for an instance that says nothing about a Node,
 // because it is going away or has no name yet.
-func convertInstance(in *ec2types.Instance, facts values) (string, Answer) {
+func convertInstance(_ *policy.Policy, in *ec2types.Instance, facts values) (string, Answer) {
 	id, state := aws.ToString(in.InstanceId), cmp.Or(in.State, &ec2types.InstanceState{}).Name
 	if state == ec2types.InstanceStateNameTerminated || state == ec2types.InstanceStateNameShuttingDown ||
 		state == ec2types.InstanceStateNamePending && aws.ToString(in.PrivateDnsName) == "" {
@@ -131,11 +114,9 @@ func convertInstance(in *ec2types.Instance, facts values) (string, Answer) {
 		Type:           string(in.InstanceType),
 		Zone:           zoneOf(in),
 		Facts:          facts,
-		Tags:           make(map[string]string, len(in.Tags)),
+		Subnet:         awsapi.Intern(in.SubnetId),
+		Tags:           tagMap(in.Tags),
 		MetadataTags:   in.MetadataOptions != nil && in.MetadataOptions.InstanceMetadataTags == ec2types.InstanceMetadataTagsStateEnabled,
-	}
-	for _, tag := range in.Tags {
-		out.Tags[awsapi.Intern(tag.Key)] = awsapi.Intern(tag.Value)
 	}
 	out.PrimaryInterface, out.LaunchVolumes = launchResources(in)
 	return id, out
@@ -164,31 +145,10 @@ func launchResources(in *ec2types.Instance) (primaryInterface string, volumes []
 	return primaryInterface, volumes
 }
 
-func placementOf(in *ec2types.Instance) *ec2types.Placement {
-	return cmp.Or(in.Placement, &ec2types.Placement{})
-}
-
-func zoneOf(in *ec2types.Instance) string {
-	return awsapi.Intern(placementOf(in).AvailabilityZone)
-}
-
-func tagOf(in *ec2types.Instance, key string) string {
-	for _, tag := range in.Tags {
-		if aws.ToString(tag.Key) == key {
-			return aws.ToString(tag.Value)
-		}
+func tagMap(list []ec2types.Tag) map[string]string {
+	tags := make(map[string]string, len(list))
+	for _, tag := range list {
+		tags[awsapi.Intern(tag.Key)] = awsapi.Intern(tag.Value)
 	}
-	return ""
-}
-
-// normalizeArch spells an EC2 architecture as kubernetes.io/arch does.
-func normalizeArch(arch string) string {
-	switch arch = strings.TrimSuffix(arch, "_mac"); arch {
-	case "x86_64":
-		return "amd64"
-	case "i386":
-		return "386"
-	default:
-		return arch
-	}
+	return tags
 }

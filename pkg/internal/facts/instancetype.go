@@ -1,8 +1,11 @@
 package facts
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strconv"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -25,15 +28,54 @@ var instanceType = &Source{
 	NotShown: errors.New("EC2 does not show the instance type"),
 	Output: Output{
 		Command: "aws ec2 describe-instance-types", Lists: []string{"InstanceTypes"}, KeyField: "InstanceType",
-		Fields: []string{"InstanceStorageSupported"},
+		Fields: []string{"InstanceStorageSupported", "InstanceStorageInfo", "VCpuInfo", "MemoryInfo", "GpuInfo", "NeuronInfo", "NetworkInfo"},
 	},
 	reader: table[ec2types.InstanceTypeInfo]{
 		describe: describeTypes,
-		convert: func(t *ec2types.InstanceTypeInfo, facts values) (string, Answer) {
+		convert: func(_ *policy.Policy, t *ec2types.InstanceTypeInfo, facts values) (string, Answer) {
 			return string(t.InstanceType), facts
 		},
-		rows: []row[ec2types.InstanceTypeInfo]{
-			{policy.FactSpec{Kind: "storage", Values: []string{"ebs", "instance-store"}}, storageOf},
+		rows: typeRows,
+	},
+}
+
+var typeRows = []row[ec2types.InstanceTypeInfo]{
+	{
+		counted(spec{Kind: "vcpus", Doc: "The type's default number of vCPUs", Example: "4", Synonyms: []string{"cpu", "cpus", "cpu-count", "vcpu-count"}}),
+		func(t *ec2types.InstanceTypeInfo) string {
+			return decimal(cmp.Or(t.VCpuInfo, &ec2types.VCpuInfo{}).DefaultVCpus)
+		},
+	},
+	{
+		counted(spec{Kind: "memory-mib", Doc: "The memory in MiB", Example: "16384", Synonyms: []string{"ram"}}),
+		func(t *ec2types.InstanceTypeInfo) string {
+			return decimal(cmp.Or(t.MemoryInfo, &ec2types.MemoryInfo{}).SizeInMiB)
+		},
+	},
+	{spec{Kind: "storage", Doc: "Whether the type has local disks", Values: []string{"ebs", "instance-store"}}, storageOf},
+	{
+		counted(spec{Kind: "instance-store-gb", Doc: "The size of all local disks in GB, or 0", Example: "250"}),
+		func(t *ec2types.InstanceTypeInfo) string {
+			return decimal(cmp.Or(t.InstanceStorageInfo, &ec2types.InstanceStorageInfo{}).TotalSizeInGB)
+		},
+	},
+	{counted(spec{Kind: "gpu-count", Doc: "The number of GPUs, or 0. A share of a GPU counts as one", Example: "1", Synonyms: []string{"gpus"}}), countGPUs},
+	{
+		spec{Kind: "gpu-name", Doc: "The GPU's model, in lower case with dashes for spaces", Optional: true, Normalize: kebab, Example: "a10g", Synonyms: []string{"gpu-model", "gpu-type"}},
+		func(t *ec2types.InstanceTypeInfo) string { return kebab(aws.ToString(firstGPU(t).Name)) },
+	},
+	{
+		spec{Kind: "gpu-manufacturer", Doc: "The GPU's maker, in lower case", Optional: true, Normalize: kebab, Example: "nvidia", Synonyms: []string{"gpu-vendor"}},
+		func(t *ec2types.InstanceTypeInfo) string { return kebab(aws.ToString(firstGPU(t).Manufacturer)) },
+	},
+	{counted(spec{Kind: "neuron-count", Doc: "The number of Inferentia or Trainium devices, or 0", Example: "16"}), countNeuronDevices},
+	{
+		spec{
+			Kind: "efa", Doc: "Whether the type supports the Elastic Fabric Adapter. The instance may have been launched without one",
+			Values: []string{"true", "false"}, Normalize: strings.ToLower, Synonyms: []string{"efa-supported"},
+		},
+		func(t *ec2types.InstanceTypeInfo) string {
+			return strconv.FormatBool(t.NetworkInfo != nil && aws.ToBool(t.NetworkInfo.EfaSupported))
 		},
 	},
 }
@@ -55,4 +97,36 @@ func storageOf(t *ec2types.InstanceTypeInfo) string {
 		return "instance-store"
 	}
 	return "ebs"
+}
+
+func gpusOf(t *ec2types.InstanceTypeInfo) []ec2types.GpuDeviceInfo {
+	return cmp.Or(t.GpuInfo, &ec2types.GpuInfo{}).Gpus
+}
+
+func firstGPU(t *ec2types.InstanceTypeInfo) ec2types.GpuDeviceInfo {
+	if gpus := gpusOf(t); len(gpus) > 0 {
+		return gpus[0]
+	}
+	return ec2types.GpuDeviceInfo{}
+}
+
+func countGPUs(t *ec2types.InstanceTypeInfo) string {
+	var n int32
+	for _, gpu := range gpusOf(t) {
+		n += max(aws.ToInt32(gpu.Count), 1)
+	}
+	return decimal(&n)
+}
+
+func countNeuronDevices(t *ec2types.InstanceTypeInfo) string {
+	var n int32
+	for _, device := range cmp.Or(t.NeuronInfo, &ec2types.NeuronInfo{}).NeuronDevices {
+		n += aws.ToInt32(device.Count)
+	}
+	return decimal(&n)
+}
+
+// kebab makes a label value of a name such as "Radeon Pro V520".
+func kebab(name string) string {
+	return strings.Join(strings.Fields(strings.ToLower(name)), "-")
 }

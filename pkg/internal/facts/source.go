@@ -8,8 +8,6 @@ package facts
 
 import (
 	"context"
-	"maps"
-	"regexp"
 	"slices"
 	"time"
 
@@ -20,7 +18,7 @@ import (
 
 // All lists the sources. The instance comes first, because its answer holds the
 // keys that the others are asked for.
-var All = []*Source{Instance, instanceType, zone, group}
+var All = []*Source{Instance, instanceType, zone, subnet, group, nodegroup}
 
 // unchanging is how long to keep an answer that AWS has no reason to change.
 const unchanging = 24 * time.Hour
@@ -43,8 +41,11 @@ type Source struct {
 	// Output describes what the AWS CLI prints for Action.
 	Output Output
 
-	// needed, if set, reports whether the policy needs more than the facts.
-	needed func(*policy.Policy) bool
+	// Scope, if set, gives the ARN pattern that IAM can limit Action to.
+	Scope func(partition, clusterID string) string
+
+	// merged, if set, reports whether the policy takes the thing's tags as the instance's.
+	merged func(*policy.Policy) bool
 	reader
 }
 
@@ -80,15 +81,31 @@ type reader interface {
 	// Parse converts one thing in the AWS CLI's output. The answer is nil if the
 	// thing says nothing to go by.
 	Parse(p *policy.Policy, from Decoder) (key string, answer Answer, err error)
-	specs() []policy.FactSpec
+	// Specs lists the source's facts.
+	Specs() []policy.FactSpec
 }
 
 // UsedBy returns the sources that a policy needs, in the order of All.
 func UsedBy(p *policy.Policy) []*Source {
-	return slices.DeleteFunc(slices.Clone(All), func(s *Source) bool {
-		return (s.needed == nil || !s.needed(p)) &&
-			!slices.ContainsFunc(s.specs(), func(spec policy.FactSpec) bool { return p.Uses(spec.Kind) })
-	})
+	return slices.DeleteFunc(slices.Clone(All), func(s *Source) bool { return !s.isMerged(p) && !s.supplies(p.Uses) })
+}
+
+func (s *Source) isMerged(p *policy.Policy) bool { return s.merged != nil && s.merged(p) }
+
+func (s *Source) supplies(isUsed func(policy.FactKind) bool) bool {
+	return slices.ContainsFunc(s.Specs(), func(spec policy.FactSpec) bool { return isUsed(spec.Kind) })
+}
+
+// facts returns what is unread while the source has not answered.
+func (s *Source) facts(p *policy.Policy) []policy.Fact {
+	var facts []policy.Fact
+	for _, spec := range s.Specs() {
+		facts = append(facts, policy.Fact{Kind: spec.Kind})
+	}
+	if s.isMerged(p) {
+		facts = append(facts, policy.Fact{Kind: policy.FactTag})
+	}
+	return facts
 }
 
 // ReadActions lists the reads that the controllers make under a policy.
@@ -107,7 +124,7 @@ func ReadActions(p *policy.Policy) []awsapi.Action {
 func Specs() []policy.FactSpec {
 	var all []policy.FactSpec
 	for _, source := range All {
-		for _, spec := range source.specs() {
+		for _, spec := range source.Specs() {
 			// Two sources can supply one fact.
 			if !slices.ContainsFunc(all, func(listed policy.FactSpec) bool { return listed.Kind == spec.Kind }) {
 				all = append(all, spec)
@@ -118,8 +135,8 @@ func Specs() []policy.FactSpec {
 }
 
 // Assemble builds an instance from the answers of the sources. lookUp returns nil
-// for an answer that it does not have, and the instance then lacks that part.
-func Assemble(sources []*Source, id plan.InstanceID, lookUp func(source *Source, key string) Answer) (instance *plan.Instance, complete bool) {
+// for an answer that it does not have, and that source's facts are then unread.
+func Assemble(p *policy.Policy, sources []*Source, id plan.InstanceID, lookUp func(source *Source, key string) Answer) (instance *plan.Instance, complete bool) {
 	instance, complete = &plan.Instance{ID: id}, true
 	for _, source := range sources {
 		key := source.KeyOf(instance)
@@ -129,80 +146,8 @@ func Assemble(sources []*Source, id plan.InstanceID, lookUp func(source *Source,
 		if answer := lookUp(source, key); answer != nil {
 			answer.AddTo(instance)
 		} else {
-			complete = false
+			complete, instance.Unread = false, slices.Concat(instance.Unread, source.facts(p))
 		}
 	}
 	return instance, complete
-}
-
-// table is the reader of a source whose things the SDK describes as a T.
-type table[T any] struct {
-	rows []row[T]
-	// describe makes the call, and passes on each thing that AWS shows.
-	describe func(ctx context.Context, client *awsapi.Client, keys []string, each func(*T)) error
-	// convert is given the thing's facts, as far as the policy uses them.
-	convert func(thing *T, facts values) (key string, answer Answer)
-}
-
-// row is one fact. Its value is "" for a thing that lacks the fact.
-type row[T any] struct {
-	spec  policy.FactSpec
-	value func(*T) string
-}
-
-// formed describes a fact whose values all have one form.
-func formed(kind policy.FactKind, form, example string) policy.FactSpec {
-	return policy.FactSpec{Kind: kind, Form: regexp.MustCompile(form), Example: example}
-}
-
-func (t table[T]) Read(ctx context.Context, client *awsapi.Client, p *policy.Policy, keys []string) (Answers, error) {
-	answers := Answers{}
-	return answers, t.describe(ctx, client, keys, t.collect(p, answers))
-}
-
-func (t table[T]) Parse(p *policy.Policy, from Decoder) (string, Answer, error) {
-	var thing T
-	if err := from.Decode(&thing); err != nil {
-		return "", nil, err
-	}
-	key, answer := t.answer(p, &thing)
-	return key, answer, nil
-}
-
-func (t table[T]) collect(p *policy.Policy, answers Answers) func(*T) {
-	return func(thing *T) {
-		if key, answer := t.answer(p, thing); answer != nil {
-			answers[key] = answer
-		}
-	}
-}
-
-func (t table[T]) answer(p *policy.Policy, thing *T) (string, Answer) {
-	facts := values{}
-	for _, row := range t.rows {
-		if !p.Uses(row.spec.Kind) {
-			continue
-		}
-		if value := row.value(thing); value != "" {
-			facts[row.spec.Kind] = awsapi.Intern(&value)
-		}
-	}
-	return t.convert(thing, facts)
-}
-
-func (t table[T]) specs() []policy.FactSpec {
-	var specs []policy.FactSpec
-	for _, row := range t.rows {
-		specs = append(specs, row.spec)
-	}
-	return specs
-}
-
-// values is an answer that holds only facts.
-type values map[policy.FactKind]string
-
-func (v values) AddTo(instance *plan.Instance) {
-	merged := maps.Clone(v)
-	maps.Copy(merged, instance.Facts)
-	instance.Facts = merged
 }

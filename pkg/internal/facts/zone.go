@@ -34,11 +34,11 @@ var zone = &Source{
 	Output:   Output{Command: "aws ec2 describe-availability-zones", Lists: []string{"AvailabilityZones"}, KeyField: "ZoneName", Fields: []string{"ZoneId"}},
 	reader: table[ec2types.AvailabilityZone]{
 		describe: describeZones,
-		convert: func(z *ec2types.AvailabilityZone, facts values) (string, Answer) {
+		convert: func(_ *policy.Policy, z *ec2types.AvailabilityZone, facts values) (string, Answer) {
 			return aws.ToString(z.ZoneName), facts
 		},
 		rows: []row[ec2types.AvailabilityZone]{
-			{policy.FactSpec{Kind: zoneID}, func(z *ec2types.AvailabilityZone) string { return aws.ToString(z.ZoneId) }},
+			{spec{Kind: zoneID, Doc: "The zone's ID, for an instance whose own description lacks it", Example: "use1-az4"}, func(z *ec2types.AvailabilityZone) string { return aws.ToString(z.ZoneId) }},
 		},
 	},
 }

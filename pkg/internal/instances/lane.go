@@ -115,8 +115,9 @@ func (l *lane) delay(lastSent time.Time) time.Duration {
 	if !full {
 		delay = max(delay, time.Until(lastSent.Add(batchGap)))
 	}
-	// Anyone who reaches the webhook can fill a joining lane.
-	if !full || l.pace.urgency == joining {
+	// Anyone who reaches the webhook can fill a joining lane. But where each key takes
+	// a call of its own, a wait would save none.
+	if !full || l.pace.urgency == joining && l.size > 1 {
 		delay = max(delay, l.pace.limiter.Reserve().Delay())
 	}
 	return delay

@@ -17,15 +17,31 @@ import (
 // the first call that fails. An instance of which AWS does not show a part has
 // a Snapshot with only Err.
 func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids []plan.InstanceID, progress func(what string, done, total int)) (map[plan.InstanceID]Snapshot, error) {
+	return readMissing(ctx, client, p, map[*facts.Source]facts.Answers{}, ids, progress)
+}
+
+// ReadForecast is ReadOnce for instances that have not been launched. It reads only
+// what they would share with others, such as their subnets and types.
+func ReadForecast(ctx context.Context, client *awsapi.Client, p *policy.Policy, forecast facts.Answers, progress func(what string, done, total int)) (map[plan.InstanceID]Snapshot, error) {
+	var ids []plan.InstanceID
+	for id := range forecast {
+		ids = append(ids, plan.InstanceID(id))
+	}
+	return readMissing(ctx, client, p, map[*facts.Source]facts.Answers{facts.Instance: forecast}, ids, progress)
+}
+
+func readMissing(ctx context.Context, client *awsapi.Client, p *policy.Policy, answers map[*facts.Source]facts.Answers, ids []plan.InstanceID, progress func(string, int, int)) (map[plan.InstanceID]Snapshot, error) {
 	sources := facts.UsedBy(p)
-	answers := map[*facts.Source]facts.Answers{}
 	snapshots := make(map[plan.InstanceID]Snapshot, len(ids))
 	lookUp := func(source *facts.Source, key string) facts.Answer { return answers[source][key] }
 
 	for i, source := range sources {
+		if answers[source] != nil {
+			continue
+		}
 		keys := sets.New[string]()
 		for _, id := range ids {
-			instance, _ := facts.Assemble(sources[:i], id, lookUp)
+			instance, _ := facts.Assemble(p, sources[:i], id, lookUp)
 			keys.Insert(source.KeyOf(instance))
 		}
 		answers[source] = facts.Answers{}
@@ -42,7 +58,7 @@ func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids 
 	}
 	for _, id := range ids {
 		var snapshot Snapshot
-		instance, complete := facts.Assemble(sources, id, func(source *facts.Source, key string) facts.Answer {
+		instance, complete := facts.Assemble(p, sources, id, func(source *facts.Source, key string) facts.Answer {
 			if answers[source][key] == nil {
 				snapshot.Err = &ReadError{Source: source, Key: key, Region: client.Region, Err: source.NotShown}
 			}

@@ -137,7 +137,7 @@ func (s *Store) askLocked(id plan.InstanceID, notBefore time.Time) *entry {
 // asks for the reads that it lacks.
 func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
 	e.records, e.oldest, e.Err = e.records[:0], nil, nil
-	current, known := facts.Assemble(s.sources, id, func(source *facts.Source, key string) facts.Answer {
+	current, known := facts.Assemble(s.Policy, s.sources, id, func(source *facts.Source, key string) facts.Answer {
 		r := s.recordLocked(thing{source, key})
 		e.records = append(e.records, r)
 		switch isJoining := !e.notBefore.IsZero(); {
@@ -159,7 +159,7 @@ func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
 		}
 		return r.current
 	})
-	previous, confirmed := facts.Assemble(s.sources, id, func(source *facts.Source, key string) facts.Answer {
+	previous, confirmed := facts.Assemble(s.Policy, s.sources, id, func(source *facts.Source, key string) facts.Answer {
 		if r := s.records[thing{source, key}]; r != nil {
 			return r.previous
 		}

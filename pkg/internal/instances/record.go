@@ -18,7 +18,7 @@ const (
 
 var errNoTagsYet = errors.New("EC2 shows no tags on the new instance yet")
 
-// thing is one instance, group, instance type or zone.
+// thing is one instance, or something that instances share, such as a group or a subnet.
 type thing struct {
 	source *facts.Source
 	key    string

@@ -421,3 +421,22 @@ func TestFullSizeInstancesAreSmallOnceRead(t *testing.T) {
 		runtime.KeepAlive(aws)
 	})
 }
+
+func TestNodesShareTheReadsOfSubnetsNodegroupsAndTypes(t *testing.T) {
+	run(t, []string{"rules: [{labels: {a: '${subnet-tag:a}${nodegroup-tag:a}${vcpus}'}}]"}, func(r *rig) {
+		r.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond, Buckets: true})
+		var ids []plan.InstanceID
+		for i := range 1000 {
+			ids = append(ids, r.launch(1, fakeaws.Instance{Nodegroup: fmt.Sprint("pool-", i%10), Subnet: fmt.Sprint("subnet-", i%6)})...)
+		}
+		if took := r.join(ids...); took > 2*time.Second {
+			t.Errorf("the Nodes waited %s", took)
+		}
+		r.Sleep(90 * time.Second)
+		others := func() int { return len(r.AWS.OurCalls()) - len(r.AWS.OurCalls("DescribeInstances")) }
+		before := others()
+		if r.Sleep(time.Minute); others()-before != 11 {
+			t.Errorf("a resync made %d calls beside those for instances, want one for the subnets and one for each node group", others()-before)
+		}
+	})
+}

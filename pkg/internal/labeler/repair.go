@@ -37,8 +37,8 @@ func (c *Controller) reportConflict(node *v1.Node, result plan.Result) {
 	var notes []string
 	for _, change := range result.Changes {
 		remedy := ", which may be a second release of aws-node-labeler"
-		if change.Kind == plan.KindLabel && change.Action != plan.Remove && !policy.InNamespace(change.Key) {
-			remedy = ", or take the label out of the tags and the rules"
+		if change.Kind != plan.KindTaint && change.Action != plan.Remove && !policy.InNamespace(change.Key) {
+			remedy = fmt.Sprintf(", or take the %s out of the tags and the rules", change.Kind)
 		}
 		notes = append(notes, fmt.Sprintf(format, change.Kind, change.Key, remedy))
 	}

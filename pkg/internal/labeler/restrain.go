@@ -41,7 +41,7 @@ func (c *Controller) isLastPlace(node *v1.Node) bool {
 func (c *Controller) admit(node *v1.Node, state *nodeState, result plan.Result) {
 	if limit, known := c.Brake.limit(); limit.IsOn() || !known {
 		// Only what the plan calls for will count as agreed, and nothing that the kubelet brought.
-		state.agreed = map[string]string{}
+		state.agreed = &metadata{}
 		c.Brake.joined(node.Name, result.Outcomes)
 	}
 }
@@ -54,7 +54,7 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 		return result, allowed
 	}
 	if state.agreed == nil {
-		state.agreed = node.Labels
+		state.agreed = metadataOf(node)
 	}
 
 	// The Brake goes by what a second read would confirm. That way a Node waits for
@@ -71,7 +71,7 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 	} else {
 		// A mistake in a label's key adds one label as it removes another.
 		c.Brake.excuse(node.Name, slices.DeleteFunc(slices.Clone(result.Changes), func(change plan.Change) bool {
-			return change.Kind != plan.KindLabel || change.Action != plan.Add
+			return change.Kind == plan.KindTaint || change.Action != plan.Add
 		}))
 	}
 	if len(due) == 0 {
@@ -91,7 +91,7 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 	return result.Without(due), verdict
 }
 
-// disruptions leaves out new labels, repairs of what someone else has changed, and the
+// disruptions leaves out new labels and annotations, repairs of what someone else has changed, and the
 // undoing of what a mistake did without being counted.
 func (c *Controller) disruptions(node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) []plan.Change {
 	return slices.DeleteFunc(slices.Clone(result.Changes), func(change plan.Change) bool {
@@ -101,7 +101,7 @@ func (c *Controller) disruptions(node *v1.Node, state *nodeState, result plan.Re
 		if change.Kind == plan.KindTaint {
 			return change.Key == c.Policy.StartupTaint || change.Action == plan.Add && reads == state.settled && !state.restrained
 		}
-		value, had := state.agreed[change.Key]
-		return change.Action == plan.Add || !had || value != node.Labels[change.Key]
+		value, had := state.agreed.of(change.Kind)[change.Key]
+		return change.Action == plan.Add || !had || value != metadataOf(node).of(change.Kind)[change.Key]
 	})
 }

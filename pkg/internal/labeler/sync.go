@@ -41,12 +41,28 @@ type nodeState struct {
 	settled plan.Reads
 	// restrained is set while the Brake holds back some of what they call for.
 	restrained bool
-	// agreed are the labels as the labeler last left or accepted them. A label that
-	// differs from these was changed by someone else. It is nil without a limit.
-	agreed map[string]string
+	// agreed has the labels and annotations as the labeler last left or accepted them.
+	// One that differs from these was changed by someone else. It is nil without a limit.
+	agreed *metadata
 	// repairAt is when the next repair may be made.
 	repairAt time.Time
 	counted  counts
+}
+
+// metadata is the labels and annotations of a Node.
+type metadata struct {
+	labels, annotations map[string]string
+}
+
+func metadataOf(node *v1.Node) *metadata {
+	return &metadata{labels: node.Labels, annotations: node.Annotations}
+}
+
+func (m *metadata) of(kind plan.Kind) map[string]string {
+	if kind == plan.KindAnnotation {
+		return m.annotations
+	}
+	return m.labels
 }
 
 func (c *Controller) sync(ctx context.Context, name string) error {

@@ -142,13 +142,15 @@ func (s *nodeState) agree(result plan.Result, reads plan.Reads, verdict answer) 
 	if s.agreed == nil {
 		return
 	}
-	// A label that someone has added may have to wait for a second read before it
-	// goes. It must not pass for a planned one by then.
-	agreed := maps.Clone(result.Node.Labels)
-	maps.DeleteFunc(agreed, func(key, _ string) bool {
-		_, had := s.agreed[key]
-		return !had && policy.InNamespace(key) && !slices.ContainsFunc(result.Outcomes, func(o plan.Outcome) bool { return o.Key == key })
-	})
+	// A label or annotation that someone has added may have to wait for a second read
+	// before it goes. It must not pass for a planned one by then.
+	isForeign := func(kind plan.Kind, key string) bool {
+		_, had := s.agreed.of(kind)[key]
+		return !had && !slices.ContainsFunc(result.Outcomes, func(o plan.Outcome) bool { return o.Kind == kind && o.Key == key })
+	}
+	agreed := &metadata{labels: maps.Clone(result.Node.Labels), annotations: maps.Clone(result.Node.Annotations)}
+	maps.DeleteFunc(agreed.labels, func(key, _ string) bool { return policy.InNamespace(key) && isForeign(plan.KindLabel, key) })
+	maps.DeleteFunc(agreed.annotations, func(key, _ string) bool { return isForeign(plan.KindAnnotation, key) })
 	s.agreed = agreed
 }
 

@@ -40,13 +40,13 @@ func New() *Metrics {
 	m.Nodes = m.gaugeVec("nodes",
 		"Nodes by what the labeler has made of them. States: labelled, held, unknown (the instance cannot be read), identity-mismatch, paused, other.", "state")
 	m.Changes = m.counterVec("changes_total",
-		"Changes to running Nodes. Kinds: label, taint. Actions: add, change, remove.", "kind", "action")
+		"Changes to running Nodes. Kinds: label, annotation, taint. Actions: add, change, remove.", "kind", "action")
 	m.HeldNodes = m.gauge("held_nodes",
 		"Nodes that carry the startup taint or, in-process, are still uninitialized.")
 	m.SkippedTags = m.gaugeVec("skipped_tags",
 		"Selected tags and rule entries that are not applied, summed over Nodes. Reasons: invalid-key, invalid-value, invalid-taint, misspelt, would-evict, protected, denied, not-allowed.", "reason")
 	m.AWSCalls = m.counterVec("aws_calls_total",
-		"Requests to EC2 and Auto Scaling by the labeler and the tagger, retries included. Results: success, throttled, denied, not-found, error.", "action", "result")
+		"Requests to EC2, Auto Scaling and EKS by the labeler and the tagger, retries included. Results: success, throttled, denied, not-found, error.", "action", "result")
 	m.ResyncAge = m.gauge("resync_age_seconds",
 		"Time since all that a resync reads was last read without a failed call. 0 on a standby replica, and when resync is off.")
 	m.WebhookRequests = m.counterVec("webhook_requests_total",

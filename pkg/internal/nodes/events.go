@@ -61,8 +61,9 @@ func NewEvents(recorder Recorder, m *metrics.Metrics) *Events {
 		m.Warnings.WithLabelValues(string(reason))
 	}
 	for _, action := range []plan.Action{plan.Add, plan.Update, plan.Remove} {
-		m.Changes.WithLabelValues(string(plan.KindLabel), string(action))
-		m.Changes.WithLabelValues(string(plan.KindTaint), string(action))
+		for _, kind := range []plan.Kind{plan.KindLabel, plan.KindAnnotation, plan.KindTaint} {
+			m.Changes.WithLabelValues(string(kind), string(action))
+		}
 	}
 	return &Events{
 		recorder: recorder,

@@ -24,40 +24,6 @@ func Unselected(p *policy.Policy, instance *Instance) []Outcome {
 	return outcomes
 }
 
-// Unmatched returns an outcome for each rule that does not match the instance, and
-// for each entry of the other rules that lacks a fact.
-func Unmatched(p *policy.Policy, instance *Instance) []Outcome {
-	var outcomes []Outcome
-	add := func(path string, verdict Verdict, format string, args ...any) {
-		outcomes = append(outcomes, Outcome{Source: path, FromRule: true, Verdict: verdict, Detail: fmt.Sprintf(format, args...)})
-	}
-	checkFacts := func(path string, key, value policy.Template) {
-		for _, fact := range slices.Concat(key.Facts(), value.Facts()) {
-			if _, ok := instance.fact(fact); !ok {
-				add(path, NoFact, "the instance has no %s", fact)
-				return
-			}
-		}
-	}
-	for _, rule := range p.Rules {
-		if unmet := firstUnmet(rule, instance); unmet != nil {
-			if value, ok := instance.fact(unmet.Fact); ok {
-				add(rule.Path, NoMatch, "%s must be one of %q, and is %q", unmet.Fact, unmet.Values, value)
-			} else {
-				add(rule.Path, NoMatch, "%s must be one of %q, and the instance has none", unmet.Fact, unmet.Values)
-			}
-			continue
-		}
-		for _, label := range rule.Labels {
-			checkFacts(label.Path, label.Key, label.Value)
-		}
-		for _, taint := range rule.Taints {
-			checkFacts(taint.Path, taint.Key, taint.Value)
-		}
-	}
-	return outcomes
-}
-
 func adviceFor(p *policy.Policy, key, value string) string {
 	_, isAutoscalerTag := fromAutoscalerTag(key, value)
 	switch meant, resembles := p.ReadsAlike(key); {
@@ -78,7 +44,7 @@ func adviceFor(p *policy.Policy, key, value string) string {
 	advice, label := flagFor(policy.FlagImportTags, key+"=NAME")+" would import it", Outcome{Kind: KindLabel, Key: policy.Namespace + "NAME", Value: value, FromRule: true}
 	if policy.CheckKey(policy.Namespace+key) == nil {
 		advice, label.Key = flagFor(policy.FlagImportTags, key)+" would import it", policy.Namespace+key
-	} else if policy.CheckKey(key) == nil && policy.TierOf(key, sanitize(value)) != policy.Protected {
+	} else if policy.CheckKey(key) == nil && policy.TierOf(key, policy.Sanitize(value)) != policy.Protected {
 		advice, label.Key = flagFor(policy.FlagAllowedPrefixes, key)+" would copy it", key
 	}
 	if judge(p, &label); label.Verdict != Applied {

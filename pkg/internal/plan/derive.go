@@ -1,14 +1,11 @@
 package plan
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -23,11 +20,11 @@ func idOf(taint v1.Taint) taintID {
 // wanted is what one read of AWS calls for. Of the Node it knows only the name.
 type wanted struct {
 	outcomes []Outcome
-	// labels and taints point to the outcomes that won.
-	labels   map[string]*Outcome
-	taints   map[taintID]*Outcome
-	identity error
-	zone     string
+	// These point to the outcomes that won.
+	labels, annotations map[string]*Outcome
+	taints              map[taintID]*Outcome
+	identity            error
+	zone                string
 }
 
 func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
@@ -49,7 +46,12 @@ func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
 		case o.Kind == KindTaint:
 			claim(w.taints, idOf(o.taint()), o)
 		case impostor:
-			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no labels")
+			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no "+string(o.Kind)+"s")
+		case o.Kind == KindAnnotation:
+			if w.annotations == nil {
+				w.annotations = map[string]*Outcome{}
+			}
+			claim(w.annotations, o.Key, o)
 		default:
 			claim(w.labels, o.Key, o)
 		}
@@ -60,7 +62,7 @@ func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
 // claim gives the key to o, unless a stronger source has it.
 func claim[K comparable](winners map[K]*Outcome, key K, o *Outcome) {
 	if winner, taken := winners[key]; taken {
-		o.refuse(Overridden, fmt.Sprintf("%q sets the same key and takes precedence", winner.Source))
+		o.refuse(Overridden, fmt.Sprintf("%q sets the same key and takes precedence", winner.Origin()))
 		return
 	}
 	winners[key] = o
@@ -73,8 +75,15 @@ func (w *wanted) has(matches func(Outcome) bool) bool {
 
 // judge gives a candidate its verdict, by its final key and value.
 func judge(p *policy.Policy, o *Outcome) {
+	if o.Kind == KindAnnotation {
+		// Its key is literal, and was checked with the policy file. Its value may be any text.
+		if o.Verdict = Applied; p.Denied.Match(o.Key) {
+			o.refuse(Denied, deniedDetail)
+		}
+		return
+	}
 	if p.SanitizeValues {
-		o.Value = sanitize(o.Value)
+		o.Value = policy.Sanitize(o.Value)
 	}
 	tier := policy.TierOf(o.Key, o.Value)
 	keyErr, valueErr := policy.CheckKey(o.Key), policy.CheckValue(o.Value)
@@ -88,7 +97,7 @@ func judge(p *policy.Policy, o *Outcome) {
 	case tier == policy.Protected:
 		o.refuse(Protected, protectedDetail)
 	case p.Denied.Match(o.Key):
-		o.refuse(Denied, "the key is denied; to set it, take it out of --"+policy.FlagDeniedPrefixes+" or the policy file's deniedPrefixes")
+		o.refuse(Denied, deniedDetail)
 		o.Quiet = o.fromAutoscaler
 	case keyErr != nil && strings.TrimSpace(o.Key) != o.Key:
 		o.refuse(InvalidKey, "the key starts or ends with a space; rename it")
@@ -102,35 +111,19 @@ func judge(p *policy.Policy, o *Outcome) {
 		o.refuse(NotAllowed, fmt.Sprintf("the key is restricted; grant it with --%s=%s", policy.FlagAllowedPrefixes, o.Key))
 	case valueErr == nil:
 		o.Verdict = Applied
-	case sanitize(o.Value) == o.Value:
+	case policy.Sanitize(o.Value) == o.Value:
 		o.refuse(InvalidValue, "the value has no letter or digit to keep; change it")
-	case policy.TierOf(o.Key, sanitize(o.Value)) == policy.Protected:
+	case policy.TierOf(o.Key, policy.Sanitize(o.Value)) == policy.Protected:
 		o.refuse(InvalidValue, fmt.Sprintf("%v; change it", valueErr))
+	case o.FromRule:
+		o.refuse(InvalidValue, fmt.Sprintf("%v; change it, add the filter |sanitize, or set --%s", valueErr, policy.FlagSanitizeValues))
 	default:
 		o.refuse(InvalidValue, fmt.Sprintf("%v; change it, or set --%s", valueErr, policy.FlagSanitizeValues))
 	}
 }
 
+const deniedDetail = "the key is denied; to set it, take it out of --" + policy.FlagDeniedPrefixes + " or the policy file's deniedPrefixes"
+
 const hintDetail = "it only informs cluster-autoscaler's simulation, since "
 
 const protectedDetail = "the key marks the control plane or belongs to another component, and no flag allows it; use another key"
-
-var invalidRun = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
-
-// sanitize returns a valid label value, or the value itself if nothing of it
-// can be kept. A value that is cut ends in a hash, to stay distinct.
-func sanitize(value string) string {
-	if policy.CheckValue(value) == nil {
-		return value
-	}
-	clean := strings.Trim(invalidRun.ReplaceAllString(value, "-"), "._-")
-	if clean == "" {
-		return value
-	}
-	if len(clean) > content.LabelValueMaxLength {
-		sum := sha256.Sum256([]byte(value))
-		suffix := fmt.Sprintf("-%x", sum[:4])
-		clean = clean[:content.LabelValueMaxLength-len(suffix)] + suffix
-	}
-	return clean
-}

@@ -3,7 +3,6 @@ package plan
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -90,13 +89,9 @@ func mapPatch[K comparable](old, next map[K]string) map[K]*string {
 }
 
 func diff(node, next *v1.Node) []Change {
-	var changes []Change
-	labels := mapPatch(node.Labels, next.Labels)
-	delete(labels, SealLabel)
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		action, value := actionOn(node.Labels, key, labels[key])
-		changes = append(changes, Change{Action: action, Kind: KindLabel, Key: key, Target: key + "=" + value}.replacing(key+"="+node.Labels[key]))
-	}
+	changes := slices.Concat(
+		diffMap(KindLabel, node.Labels, next.Labels, SealLabel),
+		diffMap(KindAnnotation, node.Annotations, next.Annotations, RecordAnnotation, TagRecordAnnotation))
 
 	before := taintValues(node)
 	taints := mapPatch(before, taintValues(next))
@@ -108,6 +103,19 @@ func diff(node, next *v1.Node) []Change {
 			action, taint.Value = actionOn(before, id, patched)
 			changes = append(changes, Change{Action: action, Kind: KindTaint, Key: taint.Key, Target: taint.ToString(), taint: id}.replacing(old))
 			delete(taints, id)
+		}
+	}
+	return changes
+}
+
+// diffMap leaves out the keys that hold the records.
+func diffMap(kind Kind, old, next map[string]string, records ...string) []Change {
+	var changes []Change
+	patch := mapPatch(old, next)
+	for _, key := range slices.Sorted(maps.Keys(patch)) {
+		if !slices.Contains(records, key) {
+			action, value := actionOn(old, key, patch[key])
+			changes = append(changes, Change{Action: action, Kind: kind, Key: key, Target: key + "=" + value}.replacing(key+"="+old[key]))
 		}
 	}
 	return changes
@@ -126,13 +134,11 @@ func (r Result) ChangesTo(next *v1.Node) []Change {
 	changes := diff(r.original, next)
 	for i, c := range changes {
 		j := slices.IndexFunc(r.Outcomes, func(o Outcome) bool {
-			return o.Kind == c.Kind && o.Key == c.Key && o.Verdict != Overridden && (o.Kind == KindLabel || idOf(o.taint()) == c.taint)
+			return o.Kind == c.Kind && o.Key == c.Key && o.Verdict != Overridden && (o.Kind != KindTaint || idOf(o.taint()) == c.taint)
 		})
 		switch {
-		case j >= 0 && r.Outcomes[j].FromRule:
-			changes[i].Cause = r.Outcomes[j].Source
 		case j >= 0:
-			changes[i].Cause = fmt.Sprintf("tag %q", r.Outcomes[j].Source)
+			changes[i].Cause = r.Outcomes[j].cause()
 		case c.Action == Remove:
 			changes[i].Cause = "no tag or rule calls for it"
 		}

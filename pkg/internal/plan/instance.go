@@ -6,6 +6,7 @@ package plan
 import (
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,14 +26,20 @@ type Instance struct {
 	PrivateDNSName string
 	LaunchTime     time.Time
 	Type           string
-	Zone           string
+	Zone, Subnet   string
 
 	// Facts has those that the policy uses, and that the instance has.
 	Facts map[policy.FactKind]string
 
 	Tags map[string]string
-	// GroupTags is read only when the policy asks for it.
-	GroupTags map[string]string
+	// GroupTags and NodegroupTags are set only if the policy adds them to every source.
+	GroupTags, NodegroupTags map[string]string
+	// Related has the tags of the instance's subnet, group and node group, by the
+	// fact that names them.
+	Related map[policy.FactKind]map[string]string
+	// Unread has the facts that may exist although they are not here. An entry
+	// without a key stands for every key.
+	Unread []policy.Fact
 
 	// MetadataTags is set when the instance serves its tags through the
 	// metadata service, which narrows the keys that EC2 accepts.
@@ -80,13 +87,14 @@ func (i *Instance) Group() string {
 	return i.Tags[GroupNameTag]
 }
 
-// AllTags returns the tags of the instance and its group. The group's win: the
-// instance holds a copy from launch that later edits never reach.
+// AllTags returns the tags of the instance, its group and its node group. The group's
+// win, because the instance holds a copy from launch that later edits never reach.
 func (i *Instance) AllTags() map[string]string {
-	if len(i.GroupTags) == 0 {
+	if len(i.GroupTags)+len(i.NodegroupTags) == 0 {
 		return i.Tags
 	}
-	tags := make(map[string]string, len(i.Tags)+len(i.GroupTags))
+	tags := make(map[string]string, len(i.Tags)+len(i.GroupTags)+len(i.NodegroupTags))
+	maps.Copy(tags, i.NodegroupTags)
 	maps.Copy(tags, i.Tags)
 	maps.Copy(tags, i.GroupTags)
 	return tags
@@ -98,13 +106,38 @@ func (i *Instance) Tagless() bool {
 	return len(i.Tags) == 0
 }
 
-func (i *Instance) fact(fact policy.Fact) (value string, ok bool) {
-	if fact.Kind != policy.FactTag {
-		value, ok = i.Facts[fact.Kind]
-	} else if value, ok = i.GroupTags[fact.Key]; !ok {
-		value, ok = i.Tags[fact.Key]
+// factsFromTags depend on the instance's tags, which also name its group and node group.
+var factsFromTags = []policy.FactKind{policy.FactTag, policy.FactGroup, policy.FactGroupTag, policy.FactNodegroupTag}
+
+func (i *Instance) fact(fact policy.Fact) (string, policy.Presence) {
+	if value, found := i.find(fact); found {
+		return value, policy.Present
 	}
-	return value, ok
+	if i.isUnread(fact) {
+		return "", policy.Unread
+	}
+	return "", policy.Absent
+}
+
+func (i *Instance) isUnread(fact policy.Fact) bool {
+	return slices.Contains(i.Unread, fact) || slices.Contains(i.Unread, policy.Fact{Kind: fact.Kind}) ||
+		i.Tagless() && slices.Contains(factsFromTags, fact.Kind)
+}
+
+func (i *Instance) find(fact policy.Fact) (value string, found bool) {
+	switch {
+	case fact.Key == "":
+		value, found = i.Facts[fact.Kind]
+	case fact.Kind != policy.FactTag:
+		value, found = i.Related[fact.Kind][fact.Key]
+	default:
+		for _, tags := range []map[string]string{i.GroupTags, i.Tags, i.NodegroupTags} {
+			if value, found = tags[fact.Key]; found {
+				break
+			}
+		}
+	}
+	return value, found
 }
 
 func firstLabel(name string) string {

@@ -34,7 +34,7 @@ type Result struct {
 	owned, recorded record
 }
 
-// ForNode plans the labels and taints of a Node whose instance has been read.
+// ForNode plans the labels, annotations and taints of a Node whose instance has been read.
 func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 	if IsSealed(node) && phase == Creating {
 		// This is no kubelet's request, but a restored Node. Adding to its record
@@ -66,6 +66,8 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 
 	e.setLabels()
 	e.removeLabels()
+	e.setAnnotations()
+	e.removeAnnotations()
 	if phase == Creating {
 		addStartupTaint(p, e.node)
 	} else {
@@ -116,6 +118,7 @@ func Cleanup(p *policy.Policy, node *v1.Node) Result {
 	}
 	e := edit{policy: p, node: editable(node), record: owned, before: &wanted{}}
 	e.removeLabels()
+	e.removeAnnotations()
 	e.removeTaints()
 	removeStartupTaint(p, e.node)
 	newRecord().write(e.node, false)

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
 func TestJoiningNode(t *testing.T) {
@@ -245,7 +247,7 @@ func TestTaintEdits(t *testing.T) {
 
 func TestSanitizedValuesStayDistinct(t *testing.T) {
 	long := strings.Repeat("a b", 40)
-	if a, b := sanitize(long+"1"), sanitize(long+"2"); a == b || len(a) != 63 {
+	if a, b := policy.Sanitize(long+"1"), policy.Sanitize(long+"2"); a == b || len(a) != 63 {
 		t.Errorf("got %q and %q", a, b)
 	}
 }

@@ -27,6 +27,7 @@ const (
 	Hint             Verdict = "hint"
 	NoMatch          Verdict = "no match"
 	NoFact           Verdict = "no fact"
+	Unread           Verdict = "unread"
 	IdentityMismatch Verdict = "identity mismatch"
 )
 
@@ -45,9 +46,10 @@ type Kind string
 
 // The things that the product sets.
 const (
-	KindLabel Kind = "label"
-	KindTaint Kind = "taint"
-	KindTag   Kind = "tag"
+	KindLabel      Kind = "label"
+	KindAnnotation Kind = "annotation"
+	KindTaint      Kind = "taint"
+	KindTag        Kind = "tag"
 )
 
 // Outcome is what one tag or rule entry yields, and what becomes of that.
@@ -55,6 +57,7 @@ type Outcome struct {
 	// Source is a tag's key or, if FromRule is set, a place in the policy file.
 	Source   string
 	FromRule bool
+	RuleName string
 	TagValue string
 
 	Kind       Kind
@@ -89,10 +92,25 @@ func (o Outcome) Target() string {
 	}
 }
 
+// Origin is the Source, with the name of the rule if that has one.
+func (o Outcome) Origin() string {
+	if o.RuleName == "" {
+		return o.Source
+	}
+	return o.Source + " (" + o.RuleName + ")"
+}
+
+func (o Outcome) cause() string {
+	if o.FromRule {
+		return o.Origin()
+	}
+	return fmt.Sprintf("tag %q", o.Source)
+}
+
 // Message is the outcome as one sentence of an Event.
 func (o Outcome) Message() string {
 	if o.FromRule {
-		return fmt.Sprintf("%s yields %q: %s", o.Source, o.Target(), o.Detail)
+		return fmt.Sprintf("%s yields %q: %s", o.Origin(), o.Target(), o.Detail)
 	}
 	return fmt.Sprintf("tag %q=%q: %s", o.Source, o.TagValue, o.Detail)
 }

@@ -14,9 +14,9 @@ import (
 // here return parts of a running Node's plan that can land all the same. Each part
 // leaves the record true, so the next plan goes on from there.
 
-// Revokes reports whether the plan removes a label, or changes its value.
+// Revokes reports whether the plan removes a label or an annotation, or changes its value.
 func (r Result) Revokes() bool {
-	return slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Kind == KindLabel && c.Action != Add })
+	return slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Kind != KindTaint && c.Action != Add })
 }
 
 // WithoutTaints returns the Node with all of the plan but its taints. It is for
@@ -79,6 +79,11 @@ func (r Result) Without(withheld []Change) Result {
 			restore(next.Labels, r.original.Labels, c.Key)
 			restore(recorded.labels, r.owned.labels, c.Key)
 			restore(recorded.theirs, r.owned.theirs, c.Key)
+			continue
+		}
+		if c.Kind == KindAnnotation {
+			restore(next.Annotations, r.original.Annotations, c.Key)
+			restore(recorded.annotations, r.owned.annotations, c.Key)
 			continue
 		}
 		restore(recorded.taints, r.owned.taints, c.taint)

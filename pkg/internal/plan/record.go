@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,16 +28,19 @@ const (
 
 // storedRecord is the annotation's JSON.
 type storedRecord struct {
-	Version int                `json:"version"`
-	Labels  []string           `json:"labels,omitempty"`
-	Taints  map[taintID]string `json:"taints,omitempty"`
-	Passed  []taintID          `json:"passed,omitempty"`
-	Theirs  map[string]string  `json:"theirs,omitempty"`
+	Version     int                `json:"version"`
+	Labels      []string           `json:"labels,omitempty"`
+	Taints      map[taintID]string `json:"taints,omitempty"`
+	Passed      []taintID          `json:"passed,omitempty"`
+	Theirs      map[string]string  `json:"theirs,omitempty"`
+	Annotations []string           `json:"annotations,omitempty"`
 }
 
 type record struct {
 	// labels are the keys it set outside its own namespace.
 	labels sets.Set[string]
+	// annotations are the keys of those it set.
+	annotations sets.Set[string]
 	// taints are those it added, with their values: one that has another value
 	// now belongs to whoever changed it.
 	taints map[taintID]string
@@ -49,11 +53,15 @@ type record struct {
 }
 
 func newRecord() record {
-	return record{labels: sets.New[string](), taints: map[taintID]string{}, passed: sets.New[taintID](), theirs: map[string]string{}}
+	return record{
+		labels: sets.New[string](), annotations: sets.New[string](),
+		taints: map[taintID]string{}, passed: sets.New[taintID](), theirs: map[string]string{},
+	}
 }
 
 func (r record) add(other record) {
 	maps.Copy(r.labels, other.labels)
+	maps.Copy(r.annotations, other.annotations)
 	maps.Copy(r.taints, other.taints)
 	maps.Copy(r.passed, other.passed)
 	maps.Copy(r.theirs, other.theirs)
@@ -98,6 +106,7 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 	}
 	if trusted && readable {
 		r.labels.Insert(stored.Labels...)
+		r.annotations.Insert(stored.Annotations...)
 		r.passed.Insert(stored.Passed...)
 		maps.Copy(r.taints, stored.Taints)
 		maps.Copy(r.theirs, stored.Theirs)
@@ -120,6 +129,8 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 			r.labels.Insert(key)
 		}
 	}
+	// A kubelet can remove any annotation by itself.
+	r.annotations.Insert(slices.DeleteFunc(stored.Annotations, func(key string) bool { return !p.Annotates(key) })...)
 	if !sealed {
 		// The labeler seals every restricted label that it sets, so it has set none.
 		if readable && onlyOrdinary {
@@ -146,10 +157,13 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 func (r record) write(node *v1.Node, seal bool) {
 	delete(node.Annotations, RecordAnnotation)
 	delete(node.Labels, SealLabel)
-	if r.labels.Len()+len(r.taints)+r.passed.Len()+len(r.theirs) == 0 {
+	if r.labels.Len()+r.annotations.Len()+len(r.taints)+r.passed.Len()+len(r.theirs) == 0 {
 		return
 	}
-	stored := storedRecord{Version: recordVersion, Labels: sets.List(r.labels), Taints: r.taints, Passed: sets.List(r.passed), Theirs: r.theirs}
+	stored := storedRecord{
+		Version: recordVersion, Labels: sets.List(r.labels), Annotations: sets.List(r.annotations),
+		Taints: r.taints, Passed: sets.List(r.passed), Theirs: r.theirs,
+	}
 	text := mustMarshal(stored)
 	node.Annotations[RecordAnnotation] = text
 	if seal {

@@ -77,39 +77,3 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 	}
 	return outcome, true
 }
-
-func firstUnmet(rule policy.Rule, instance *Instance) *policy.Condition {
-	for i, condition := range rule.Match {
-		if value, ok := instance.fact(condition.Fact); !ok || !slices.Contains(condition.Values, value) {
-			return &rule.Match[i]
-		}
-	}
-	return nil
-}
-
-func fromRule(rule policy.Rule, instance *Instance) []Outcome {
-	if firstUnmet(rule, instance) != nil {
-		return nil
-	}
-
-	var outcomes []Outcome
-	expand := func(outcome Outcome, keyTemplate, valueTemplate policy.Template) {
-		key, hasKey := keyTemplate.Expand(instance.fact)
-		value, hasValue := valueTemplate.Expand(instance.fact)
-		if !hasKey || !hasValue {
-			return
-		}
-		outcome.FromRule, outcome.Key, outcome.Value = true, key, value
-		if !keyTemplate.KeepsDomain(key) {
-			outcome.refuse(InvalidKey, "a fact put a '/' into the key; use it in the value instead")
-		}
-		outcomes = append(outcomes, outcome)
-	}
-	for _, label := range rule.Labels {
-		expand(Outcome{Source: label.Path, Kind: KindLabel}, label.Key, label.Value)
-	}
-	for _, taint := range rule.Taints {
-		expand(Outcome{Source: taint.Path, Kind: KindTaint, Effect: taint.Effect}, taint.Key, taint.Value)
-	}
-	return outcomes
-}

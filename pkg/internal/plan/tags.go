@@ -82,7 +82,8 @@ func ForResource(p *policy.Policy, in TagInput) TagResult {
 
 	// The tags are sorted, so the same ones fit every time.
 	for _, tag := range p.InstanceTags {
-		want, wanted := tag.Value.Expand(in.fact)
+		want, presence := tag.Value.Expand(in.fact)
+		wanted := presence == policy.Present
 		actual, present := in.Actual[tag.Key]
 		written, ours := in.Written[tag.Key]
 		if wanted {
@@ -92,6 +93,10 @@ func ForResource(p *policy.Policy, in TagInput) TagResult {
 			}
 		}
 		switch {
+		case presence == policy.Unread:
+			if ours {
+				r.Written[tag.Key] = written
+			}
 		case !wanted:
 			if ours && present && actual == written {
 				r.Delete[tag.Key], r.Written[tag.Key] = written, written
@@ -114,16 +119,18 @@ func ForResource(p *policy.Policy, in TagInput) TagResult {
 	return r
 }
 
-func (in TagInput) fact(fact policy.Fact) (value string, ok bool) {
+func (in TagInput) fact(fact policy.Fact) (string, policy.Presence) {
+	var value string
+	var found bool
 	switch fact.Kind {
 	case policy.FactLabel:
-		value, ok = in.Node.Labels[fact.Key]
+		value, found = in.Node.Labels[fact.Key]
 	case policy.FactAnnotation:
-		value, ok = in.Node.Annotations[fact.Key]
+		value, found = in.Node.Annotations[fact.Key]
 	default:
-		value, ok = in.Instance.fact(fact)
+		return in.Instance.fact(fact)
 	}
-	return value, ok
+	return value, policy.PresentIf(found)
 }
 
 // checkTag foresees EC2's refusals, each of which would fail a shared call.

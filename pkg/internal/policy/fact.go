@@ -11,16 +11,34 @@ import (
 // its Node.
 type FactKind string
 
-// These facts take a key, as in tag:Team. All others are described by a FactSpec.
+// The planner knows these facts by name. The package facts has all that AWS supplies.
 const (
-	FactTag        FactKind = "tag"
-	FactLabel      FactKind = "label"
-	FactAnnotation FactKind = "annotation"
+	FactTag          FactKind = "tag"
+	FactGroupTag     FactKind = "group-tag"
+	FactNodegroupTag FactKind = "nodegroup-tag"
+	FactGroup        FactKind = "autoscaling-group"
+	FactLabel        FactKind = "label"
+	FactAnnotation   FactKind = "annotation"
 )
 
-// FactSpec describes a fact that AWS supplies. The package facts has the list.
+// NodeFacts come from the cluster. A kubelet can choose their values, so they must
+// never decide a label, and exist only under instanceTags.
+var NodeFacts = []FactSpec{
+	{Kind: FactLabel, Keyed: true, Doc: "A label of the Node"},
+	{Kind: FactAnnotation, Keyed: true, Doc: "An annotation of the Node"},
+}
+
+// FactSpec describes a fact.
 type FactSpec struct {
 	Kind FactKind
+	// Doc says what the fact is, for the reference page.
+	Doc string
+	// Keyed is set for a fact that takes a key, as in tag:Team.
+	Keyed bool
+	// Number is set if every value is a whole number.
+	Number bool
+	// Optional is set if an instance can lack the fact.
+	Optional bool
 	// Form, if set, matches every value that the fact can have, such as Example.
 	Form    *regexp.Regexp
 	Example string
@@ -31,36 +49,15 @@ type FactSpec struct {
 	MayGrow bool
 	// Normalize, if set, gives the usual spelling of a value.
 	Normalize func(string) string
+	// Synonyms are other names that people try for the fact. They are refused, with
+	// the right name as the suggestion.
+	Synonyms []string
 }
 
-// matchValue checks a value that a condition compares the fact with, since a
-// misspelt one would just never match.
-func (f FactSpec) matchValue(value string) (string, error) {
-	if f.Normalize != nil {
-		value = f.Normalize(value)
-	}
-	if len(f.Values) == 0 || slices.Contains(f.Values, value) {
-		return value, nil
-	}
-	if _, distance := nearest(value, f.Values); f.MayGrow && distance > 2 {
-		return value, nil
-	}
-	return "", unknownName(string(f.Kind), value, f.Values)
-}
+// IsBoolean reports whether the fact is either true or false.
+func (f FactSpec) IsBoolean() bool { return slices.Equal(f.Values, []string{"true", "false"}) }
 
-// neverHas says why a condition with this value would not match as it was meant to.
-func (f FactSpec) neverHas(value string) error {
-	switch {
-	case strings.ContainsAny(value, "*?"):
-		return fmt.Errorf("%q is compared letter for letter, since a match has no wildcards; list each value", value)
-	case f.Form != nil && !f.Form.MatchString(value):
-		return fmt.Errorf("%q never matches, since %s is always spelt like %q", value, f.Kind, f.Example)
-	}
-	return nil
-}
-
-// Fact is a reference such as zone or tag:Team. Only tags, labels and
-// annotations have a Key.
+// Fact is a reference such as zone or tag:Team.
 type Fact struct {
 	Kind FactKind
 	Key  string
@@ -73,17 +70,50 @@ func (f Fact) String() string {
 	return string(f.Kind) + ":" + f.Key
 }
 
+func (f Fact) isFromNode() bool {
+	return slices.ContainsFunc(NodeFacts, func(spec FactSpec) bool { return spec.Kind == f.Kind })
+}
+
+// Presence says whether a fact has a value.
+type Presence int
+
+const (
+	// Absent means that the fact was looked for and is not there.
+	Absent Presence = iota
+	// Present means that the fact has a value.
+	Present
+	// Unread means that nobody knows. Nothing may be concluded from it.
+	Unread
+)
+
+// PresentIf is for a fact that has been read.
+func PresentIf(found bool) Presence {
+	if found {
+		return Present
+	}
+	return Absent
+}
+
+// Lookup returns the value of a fact.
+type Lookup func(Fact) (string, Presence)
+
 // scope says which facts are at hand where a template or a condition is used.
 type scope struct {
 	facts []FactSpec
-	// node adds the Node's labels and annotations. A kubelet can edit those, so
-	// they must never decide a label.
+	// node adds NodeFacts.
 	node bool
+}
+
+func (s scope) specs() []FactSpec {
+	if s.node {
+		return slices.Concat(s.facts, NodeFacts)
+	}
+	return s.facts
 }
 
 // spec returns the zero FactSpec for a fact that the scope does not list.
 func (s scope) spec(kind FactKind) FactSpec {
-	for _, spec := range s.facts {
+	for _, spec := range s.specs() {
 		if spec.Kind == kind {
 			return spec
 		}
@@ -94,36 +124,69 @@ func (s scope) spec(kind FactKind) FactSpec {
 func (s scope) parseFact(text string) (Fact, error) {
 	name, key, keyed := strings.Cut(strings.TrimSpace(text), ":")
 	fact := Fact{Kind: FactKind(name), Key: strings.TrimSpace(key)}
-	switch {
-	case !keyed && s.spec(fact.Kind).Kind != "":
-		return fact, nil
-	case !slices.Contains([]FactKind{FactTag, FactLabel, FactAnnotation}, fact.Kind):
-		return Fact{}, unknownName("fact", text, s.factNames(fact.Key))
-	case fact.Key == "":
+	switch spec := s.spec(fact.Kind); {
+	case spec.Kind == "" && fact.isFromNode():
+		return Fact{}, fmt.Errorf("%s: exists only under instanceTags, because labels come from AWS alone; %s", name, insteadOfNodeFact(fact.Key))
+	case spec.Kind == "":
+		return Fact{}, s.unknownFact(fact)
+	case keyed && !spec.Keyed:
+		return Fact{}, fmt.Errorf("unknown fact %q; %s takes no key", text, name)
+	case spec.Keyed && fact.Key == "":
 		return Fact{}, fmt.Errorf("fact %q needs a key; write %s:KEY", text, name)
-	case fact.Kind == FactTag:
-		return fact, nil
-	case !s.node:
-		return Fact{}, fmt.Errorf("%s: exists only under instanceTags, because labels come from AWS alone; did you mean \"tag:%s\"?", name, fact.Key)
 	}
-	if err := CheckKey(fact.Key); err != nil {
+	if err := CheckKey(fact.Key); err != nil && fact.isFromNode() {
 		return Fact{}, fmt.Errorf("no %s can have the key %q: %w", name, fact.Key, err)
 	}
 	return fact, nil
 }
 
-// factNames lists the valid facts, with key filled in where one is needed.
-func (s scope) factNames(key string) []string {
-	var names []string
-	for _, spec := range s.facts {
-		names = append(names, string(spec.Kind))
+// otherNames has the fact for each name under which Kubernetes or EKS knows it.
+var otherNames = map[string]string{
+	"kubernetes.io/arch":               "arch",
+	"kubernetes.io/os":                 "platform",
+	"node.kubernetes.io/instance-type": "instance-type",
+	"topology.kubernetes.io/zone":      "zone",
+	"topology.kubernetes.io/region":    "region",
+	"eks.amazonaws.com/capacitytype":   "lifecycle",
+	"karpenter.sh/capacity-type":       "lifecycle",
+	"eks.amazonaws.com/nodegroup":      "tag:eks:nodegroup-name",
+	"nodegroup":                        "tag:eks:nodegroup-name",
+	"node-group":                       "tag:eks:nodegroup-name",
+	"nodegroup-name":                   "tag:eks:nodegroup-name",
+	"karpenter.sh/nodepool":            "tag:karpenter.sh/nodepool",
+	"nodepool":                         "tag:karpenter.sh/nodepool",
+}
+
+func insteadOfNodeFact(key string) string {
+	if meant, known := otherNames[strings.ToLower(key)]; known {
+		return fmt.Sprintf("did you mean %q?", meant)
 	}
-	if key == "" {
-		key = "KEY"
+	return fmt.Sprintf("if the instance has a tag with that key, write \"tag:%s\"", key)
+}
+
+// unknownFact suggests only facts that take a key if the author gave one, and only
+// others if not.
+func (s scope) unknownFact(fact Fact) error {
+	var all, alike, meant []string
+	for _, spec := range s.specs() {
+		if all = append(all, string(spec.Kind)); spec.Keyed {
+			all[len(all)-1] += ":KEY"
+		}
+		if spec.Keyed != (fact.Key != "") {
+			continue
+		}
+		alike = append(alike, string(spec.Kind))
+		if slices.ContainsFunc(spec.Synonyms, func(synonym string) bool { return squeeze(synonym) == squeeze(string(fact.Kind)) }) {
+			meant = append(meant, string(spec.Kind))
+		}
 	}
-	names = append(names, string(FactTag)+":"+key)
-	if s.node {
-		names = append(names, string(FactLabel)+":"+key, string(FactAnnotation)+":"+key)
+	if other, known := otherNames[strings.ToLower(fact.String())]; known {
+		meant = []string{other}
+	} else if meant == nil {
+		meant = likelyMeant(string(fact.Kind), alike)
 	}
-	return names
+	for i := range meant {
+		meant[i] = Fact{Kind: FactKind(meant[i]), Key: fact.Key}.String()
+	}
+	return suggesting("fact", fact.String(), meant, all)
 }

@@ -58,6 +58,7 @@ func (p *Policy) fileFields(facts []FactSpec) map[string]fileField {
 		"importTags":            {ShapeList, func(v value) { p.Imports = append(p.Imports, parseList(v, parseImport)...) }},
 		"clusterAutoscalerTags": {ShapeBool, func(v value) { p.AutoscalerTags = v.boolean() || p.AutoscalerTags }},
 		"autoscalingGroupTags":  {ShapeBool, func(v value) { p.GroupTags = v.boolean() || p.GroupTags }},
+		"nodegroupTags":         {ShapeBool, func(v value) { p.NodegroupTags = v.boolean() || p.NodegroupTags }},
 		"sanitizeValues":        {ShapeBool, func(v value) { p.SanitizeValues = v.boolean() || p.SanitizeValues }},
 		"rules":                 {ShapeRules, func(v value) { p.addRules(v, scope{facts: facts}) }},
 		"instanceTags":          {ShapeTextByKey, func(v value) { p.addInstanceTags(v, scope{facts: facts, node: true}) }},
@@ -146,91 +147,10 @@ func expect(v value, what, want string) {
 	}
 }
 
-func (p *Policy) addRules(list value, s scope) {
-	for _, item := range list.items() {
-		rule := Rule{Path: item.path.String()}
-		before := len(*item.doc.found)
-		item.fields(map[string]func(value){
-			"match":  func(v value) { rule.Match = readMatch(v, s) },
-			"labels": func(v value) { rule.Labels = readLabels(v, s) },
-			"taints": func(v value) { rule.Taints = p.readTaints(v, s) },
-		})
-		// A stray dash parts a match from its labels, which then go to every Node.
-		if len(rule.Labels)+len(rule.Taints) == 0 && len(*item.doc.found) == before {
-			item.check(errors.New("the rule has neither labels nor taints"))
-		}
-		p.Rules = append(p.Rules, rule)
-	}
-}
-
-func readMatch(match value, s scope) []Condition {
-	var conditions []Condition
-	for name, v := range match.entries() {
-		fact, err := s.parseFact(name)
-		if !v.check(err) {
-			continue
-		}
-		condition := Condition{Fact: fact}
-		for _, item := range v.oneOrMore() {
-			if text, ok := parse(item, s.spec(fact.Kind).matchValue); ok {
-				condition.Values = append(condition.Values, text)
-				item.warn(s.spec(fact.Kind).neverHas(text))
-			}
-		}
-		if len(v.node.Content) == 0 && len(v.oneOrMore()) == 0 {
-			v.check(errors.New("has no values, so it would never match"))
-		}
-		conditions = append(conditions, condition)
-	}
-	return conditions
-}
-
-func readLabels(labels value, s scope) []LabelTemplate {
-	var templates []LabelTemplate
-	for text, v := range labels.entries() {
-		key, err := s.parseKeyTemplate(text)
-		keyOK := v.check(err)
-		val, _ := parse(v, s.parseValueTemplate)
-		if keyOK && v.check(checkNotProtected(key, val)) {
-			templates = append(templates, LabelTemplate{Path: v.path.String(), Key: key, Value: val})
-		}
-	}
-	return templates
-}
-
-func (p *Policy) readTaints(taints value, s scope) []TaintTemplate {
-	var templates []TaintTemplate
-	for _, item := range taints.items() {
-		taint := TaintTemplate{Path: item.path.String()}
-		var keyOK bool
-		item.fields(map[string]func(value){
-			"key":    func(v value) { taint.Key, keyOK = parse(v, s.parseKeyTemplate) },
-			"value":  func(v value) { taint.Value, _ = parse(v, s.parseValueTemplate) },
-			"effect": func(v value) { taint.Effect, _ = parse(v, ParseEffect) },
-		}, "key", "effect")
-		if !keyOK || !item.check(checkNotProtected(taint.Key, taint.Value)) {
-			continue
-		}
-		if p.IsForeignTaint(taint.Key.sample()) {
-			item.check(errors.New("the key is a startup or lifecycle taint, which a rule never adds; register the Node with it instead"))
-		}
-		templates = append(templates, taint)
-	}
-	return templates
-}
-
-// checkNotProtected refuses an entry that is protected whatever the facts are.
-// The others are judged for each instance.
-func checkNotProtected(key, val Template) error {
-	if TierOf(key.sample(), val.sample()) == Protected {
-		return errors.New("the key is protected: it marks the control plane or belongs to another component, and is never set")
-	}
-	return nil
-}
-
 func (p *Policy) addInstanceTags(tags value, s scope) {
 	for key, v := range tags.entries() {
 		template, _ := parse(v, s.parseTemplate)
+		v.warn(template.strayBar())
 		if utf8.RuneCountInString(strings.Join(template.literals, "")) > MaxTagValueLength {
 			v.check(fmt.Errorf("a tag value has at most %d characters", MaxTagValueLength))
 		}

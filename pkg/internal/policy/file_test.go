@@ -67,7 +67,7 @@ func TestEveryFieldOfV1alpha1Opens(t *testing.T) {
 		"match []",
 		"k8s.amazonaws.com/eniConfig=eni-config-<zone>",
 		"node-role.kubernetes.io/<tageks:nodegroup-name>=",
-		"match [{lifecycle [spot]} {tag:Environment [prod staging]} {arch [amd64]}]",
+		`match [lifecycle must be one of ["spot"] tag:Environment must be one of ["prod" "staging"] arch must be one of ["amd64"]]`,
 		"example.com/spot=true:PreferNoSchedule",
 		"Architecture=<labelkubernetes.io/arch>",
 		"Owner=team <annotationexample.com/owner>",

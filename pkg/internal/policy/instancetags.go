@@ -12,7 +12,7 @@ import (
 const (
 	MaxTagsPerResource = 50
 	MaxTagValueLength  = 256
-	maxTagKeyLength    = 128
+	MaxTagKeyLength    = 128
 )
 
 // Tags that mark a cluster's instances.
@@ -73,7 +73,7 @@ func parseTaggerLabel(entry string) (InstanceTag, error) {
 	}
 	return InstanceTag{
 		Key:    key,
-		Value:  Template{literals: []string{"", ""}, references: []Fact{{Kind: FactLabel, Key: label}}},
+		Value:  Template{literals: []string{"", ""}, references: []reference{{fact: Fact{Kind: FactLabel, Key: label}}}},
 		origin: fmt.Sprintf("--%s: %q", FlagTaggerLabels, entry),
 	}, nil
 }
@@ -82,8 +82,8 @@ func parseTaggerLabel(entry string) (InstanceTag, error) {
 // chooses most of its labels, and so the values of the tagger's tags.
 func (p *Policy) checkTagKey(key string) error {
 	switch {
-	case key == "" || utf8.RuneCountInString(key) > maxTagKeyLength:
-		return fmt.Errorf("a tag key has 1 to %d characters", maxTagKeyLength)
+	case key == "" || utf8.RuneCountInString(key) > MaxTagKeyLength:
+		return fmt.Errorf("a tag key has 1 to %d characters", MaxTagKeyLength)
 	case strings.Contains(key, "${"):
 		return errors.New("a tag key must be literal; ${...} belongs in its value")
 	case isReservedTag(key):

@@ -85,6 +85,15 @@ func TierOf(key, value string) Tier {
 	}
 }
 
+// IsProtectedAnnotation reports whether the annotation belongs to the kubelet, kubeadm,
+// CSI or this product.
+func IsProtectedAnnotation(key string) bool {
+	domain, _ := splitKey(strings.ToLower(key))
+	return domain+"/" == Namespace || domain == "alpha.kubernetes.io" || within(domain, SealDomain,
+		"node.alpha.kubernetes.io", "kubeadm.alpha.kubernetes.io", "storage.alpha.kubernetes.io",
+		"kubelet.kubernetes.io", "kubeadm.kubernetes.io", "volumes.kubernetes.io", "volume.kubernetes.io")
+}
+
 // MarksControlPlane reports whether some distribution takes the label to mean
 // that the Node is part of the control plane.
 func MarksControlPlane(key, value string) bool {

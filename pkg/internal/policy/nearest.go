@@ -3,15 +3,19 @@ package policy
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 )
 
+// longestName bounds the cost of a comparison. A name's start is enough to go by.
+const longestName = 200
+
 // nearest returns the candidate that is fewest edits from name, ignoring case.
 func nearest(name string, candidates []string) (best string, distance int) {
-	// The cost grows with the name, and its start is enough to go by.
-	name = strings.ToLower(name[:min(len(name), 200)])
+	name = strings.ToLower(name[:min(len(name), longestName)])
 	distance = math.MaxInt
 	for _, candidate := range candidates {
 		if d := levenshtein.ComputeDistance(name, strings.ToLower(candidate)); d < distance {
@@ -21,11 +25,48 @@ func nearest(name string, candidates []string) (best string, distance int) {
 	return best, distance
 }
 
-// unknownName suggests the nearest valid name, and lists all if none is close.
-func unknownName(what, name string, valid []string) error {
-	best, distance := nearest(name, valid)
-	if distance > len(best)/2 && len(valid) > 1 {
-		return fmt.Errorf("unknown %s %q; did you mean %q? (valid: %s)", what, name, best, strings.Join(valid, ", "))
+// squeeze drops letter case and the marks between words.
+func squeeze(name string) string {
+	return strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name[:min(len(name), longestName)]))
+}
+
+// likelyMeant returns the valid names that name is a slip for, or is short for. A name
+// that is merely the least different is left out, since it would do something else.
+func likelyMeant(name string, valid []string) []string {
+	name = squeeze(name)
+	stem := strings.TrimSuffix(name, "s")
+	letters := func(text string) string { return string(slices.Sorted(slices.Values([]rune(text)))) }
+	for _, resembles := range []func(candidate string) bool{
+		func(c string) bool { return c == name },
+		func(c string) bool { return len(stem) >= 3 && strings.HasPrefix(c, stem) },
+		func(c string) bool { return len(c) > 2 && levenshtein.ComputeDistance(c, name) == 1 },
+		func(c string) bool {
+			return levenshtein.ComputeDistance(c, name) == 2 && (len(name) > 6 || letters(c) == letters(name))
+		},
+		func(c string) bool { return len(stem) >= 3 && strings.HasSuffix(c, stem) },
+	} {
+		if meant := slices.DeleteFunc(slices.Clone(valid), func(c string) bool { return !resembles(squeeze(c)) }); len(meant) > 0 {
+			return meant
+		}
 	}
-	return fmt.Errorf("unknown %s %q; did you mean %q?", what, name, best)
+	return nil
+}
+
+// unknownName suggests what was likely meant, or else lists the valid names.
+func unknownName(what, name string, valid []string) error {
+	if len(valid) == 1 {
+		return suggesting(what, name, valid, valid)
+	}
+	return suggesting(what, name, likelyMeant(name, valid), valid)
+}
+
+func suggesting(what, name string, meant, valid []string) error {
+	if len(meant) == 0 {
+		return fmt.Errorf("unknown %s %q (valid: %s)", what, name, strings.Join(valid, ", "))
+	}
+	quoted := make([]string, len(meant))
+	for i := range meant {
+		quoted[i] = strconv.Quote(meant[i])
+	}
+	return fmt.Errorf("unknown %s %q; did you mean %s?", what, name, strings.Join(quoted, " or "))
 }

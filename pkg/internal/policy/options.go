@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Names of the flags, for messages that suggest one.
@@ -18,6 +17,7 @@ const (
 	FlagImportTags      = "node-labeler-import-tags"
 	FlagAutoscalerTags  = "node-labeler-cluster-autoscaler-tags"
 	FlagGroupTags       = "node-labeler-autoscaling-group-tags"
+	FlagNodegroupTags   = "node-labeler-nodegroup-tags"
 	FlagSanitizeValues  = "node-labeler-sanitize-values"
 	FlagConfig          = "node-labeler-config"
 	FlagResyncPeriod    = "node-labeler-resync-period"
@@ -38,6 +38,7 @@ type Options struct {
 	ImportTags      []string
 	AutoscalerTags  bool
 	GroupTags       bool
+	NodegroupTags   bool
 	SanitizeValues  bool
 	ConfigFile      string
 	ResyncPeriod    time.Duration
@@ -71,13 +72,15 @@ func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&o.AllowedPrefixes, FlagAllowedPrefixes, o.AllowedPrefixes,
 		"More tag keys to copy to labels as they are: a domain (example.com/), a key (team) or the start of a key (example.com/team-*). Also the grant for restricted keys, such as node-role.kubernetes.io/.")
 	fs.StringSliceVar(&o.DeniedPrefixes, FlagDeniedPrefixes, o.DeniedPrefixes,
-		"Label and taint keys never to set, written like the allowed prefixes. Beats every grant.")
+		"Label, annotation and taint keys never to set, written like the allowed prefixes. Beats every grant.")
 	fs.StringSliceVar(&o.ImportTags, FlagImportTags, o.ImportTags,
 		"Plain tags to import. TAG becomes the label "+Namespace+"TAG, and TAG=NAME becomes "+Namespace+"NAME.")
 	fs.BoolVar(&o.AutoscalerTags, FlagAutoscalerTags, o.AutoscalerTags,
 		"Honour cluster-autoscaler's node-template label and taint tags. Implies --"+FlagGroupTags+".")
 	fs.BoolVar(&o.GroupTags, FlagGroupTags, o.GroupTags,
 		"Also read the tags of the instance's Auto Scaling group. They beat the instance's own.")
+	fs.BoolVar(&o.NodegroupTags, FlagNodegroupTags, o.NodegroupTags,
+		"Also read the tags of the instance's EKS managed node group, where neither the instance nor its Auto Scaling group has the key.")
 	fs.BoolVar(&o.SanitizeValues, FlagSanitizeValues, o.SanitizeValues,
 		"Rewrite an invalid value (\"Data Platform\" becomes Data-Platform) instead of skipping it.")
 	fs.StringVar(&o.ConfigFile, FlagConfig, o.ConfigFile,
@@ -95,7 +98,7 @@ func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
 	fs.BoolVar(&o.DryRun, FlagDryRun, o.DryRun,
 		"Report what would change; hold no Node, and set no label, taint or tag.")
 	fs.StringVar(&o.MaxDisruption, FlagMaxDisruption, o.MaxDisruption,
-		"Pause once this many running Nodes, or this percentage, have lost or changed a label or a taint within 10 minutes. Leaving the flag out keeps the last limit, and 100% turns it off.")
+		"Pause once this many running Nodes, or this percentage, have lost or changed a label, an annotation or a taint within 10 minutes. Leaving the flag out keeps the last limit, and 100% turns it off.")
 }
 
 // AddTaggerFlags adds the --instance-tagger-* flags.
@@ -117,6 +120,7 @@ func (o *Options) Load() (*Policy, error) {
 		Resources:      parseFlagList(&found, FlagTaggerResources, o.TaggerResources, parseResourceType),
 		AutoscalerTags: o.AutoscalerTags,
 		GroupTags:      o.GroupTags,
+		NodegroupTags:  o.NodegroupTags,
 		SanitizeValues: o.SanitizeValues,
 		VerifyNodeName: o.VerifyNodeName,
 		ClusterID:      strings.TrimSpace(o.ClusterID),
@@ -145,7 +149,7 @@ func (o *Options) Load() (*Policy, error) {
 		p.addFile(&found, *o.file, o.facts)
 	}
 	p.GroupTags = p.GroupTags || p.AutoscalerTags
-	p.referenced = sets.New(p.facts()...)
+	p.index()
 	p.checkInstanceTags(&found)
 	if len(found) > 0 {
 		return nil, found

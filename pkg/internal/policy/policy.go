@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -21,6 +20,7 @@ type Policy struct {
 
 	AutoscalerTags bool
 	GroupTags      bool
+	NodegroupTags  bool
 	SanitizeValues bool
 
 	VerifyNodeName bool
@@ -41,40 +41,14 @@ type Policy struct {
 
 	// referenced has the facts that the rules and the instance tags refer to.
 	referenced sets.Set[Fact]
+	// kinds has the kind of each of those, and ruleKinds of those in the rules.
+	kinds, ruleKinds sets.Set[FactKind]
 }
 
 // Import copies the plain tag Tag to the label Label, which is in Namespace.
 type Import struct {
 	Tag   string
 	Label string
-}
-
-// Rule gives labels and taints to the instances that meet all of Match.
-type Rule struct {
-	// Path is its place in the policy file.
-	Path   string
-	Match  []Condition
-	Labels []LabelTemplate
-	Taints []TaintTemplate
-}
-
-// Condition holds when Fact has any of Values.
-type Condition struct {
-	Fact   Fact
-	Values []string
-}
-
-// LabelTemplate is one label of a rule. Path is its place in the policy file.
-type LabelTemplate struct {
-	Path       string
-	Key, Value Template
-}
-
-// TaintTemplate is one taint of a rule. Path is its place in the policy file.
-type TaintTemplate struct {
-	Path       string
-	Key, Value Template
-	Effect     v1.TaintEffect
 }
 
 // Copies reports whether the tag with this key becomes the label of that name.
@@ -91,7 +65,14 @@ func (p *Policy) Grants(key string) bool {
 		return false
 	}
 	return p.Allowed.Match(key) || slices.ContainsFunc(p.Rules, func(r Rule) bool {
-		return slices.ContainsFunc(r.Labels, func(l LabelTemplate) bool { return l.Key.couldYieldKey(key) })
+		return slices.ContainsFunc(r.Labels, func(l Entry) bool { return l.Key.CouldYieldKey(key) })
+	})
+}
+
+// Annotates reports whether a rule names the annotation.
+func (p *Policy) Annotates(key string) bool {
+	return slices.ContainsFunc(p.Rules, func(r Rule) bool {
+		return slices.ContainsFunc(r.Annotations, func(a Entry) bool { return a.Key.CouldYieldKey(key) })
 	})
 }
 
@@ -103,7 +84,12 @@ func (p *Policy) IsForeignTaint(key string) bool {
 
 // Uses reports whether any rule or instance tag refers to the fact.
 func (p *Policy) Uses(kind FactKind) bool {
-	return p.referenced.Has(Fact{Kind: kind})
+	return p.kinds.Has(kind)
+}
+
+// RulesUse is Uses for the rules alone.
+func (p *Policy) RulesUse(kind FactKind) bool {
+	return p.ruleKinds.Has(kind)
 }
 
 // Tags reports whether the tagger writes to this type of resource.
@@ -128,7 +114,7 @@ func (p *Policy) ReadsAlike(tagKey string) (string, bool) {
 	for _, imported := range p.Imports {
 		candidates = append(candidates, imported.Tag)
 	}
-	for _, fact := range p.facts() {
+	for _, fact := range p.Facts() {
 		candidates = append(candidates, fact.Key)
 	}
 	for _, candidate := range candidates {
@@ -144,18 +130,24 @@ func (p *Policy) Writes(tagKey string) bool {
 	return slices.ContainsFunc(p.InstanceTags, func(tag InstanceTag) bool { return tag.Key == tagKey })
 }
 
-func (p *Policy) facts() []Fact {
+// index fills in what Uses and reads go by.
+func (p *Policy) index() {
+	p.referenced, p.kinds, p.ruleKinds = sets.New(p.Facts()...), sets.New[FactKind](), sets.New[FactKind]()
+	for fact := range p.referenced {
+		p.kinds.Insert(fact.Kind)
+	}
+	for _, rule := range p.Rules {
+		for _, fact := range rule.facts() {
+			p.ruleKinds.Insert(fact.Kind)
+		}
+	}
+}
+
+// Facts lists each reference of the rules and the instance tags.
+func (p *Policy) Facts() []Fact {
 	var facts []Fact
 	for _, rule := range p.Rules {
-		for _, condition := range rule.Match {
-			facts = append(facts, condition.Fact)
-		}
-		for _, label := range rule.Labels {
-			facts = append(append(facts, label.Key.Facts()...), label.Value.Facts()...)
-		}
-		for _, taint := range rule.Taints {
-			facts = append(append(facts, taint.Key.Facts()...), taint.Value.Facts()...)
-		}
+		facts = append(facts, rule.facts()...)
 	}
 	for _, tag := range p.InstanceTags {
 		facts = append(facts, tag.Value.Facts()...)

@@ -10,7 +10,32 @@ import (
 type Template struct {
 	// literals has one more element than references: they alternate.
 	literals   []string
-	references []Fact
+	references []reference
+}
+
+// reference is what stands between ${ and }.
+type reference struct {
+	fact    Fact
+	filters []filter
+}
+
+func (s scope) parseReference(text string) (reference, error) {
+	text, filters := cutFilters(text)
+	fact, err := s.parseFact(text)
+	if name, _, piped := strings.Cut(text, "|"); err != nil && piped {
+		if _, err = s.parseFact(name); err == nil {
+			err = unknownFilter(text)
+		}
+	}
+	return reference{fact: fact, filters: filters}, err
+}
+
+func (r reference) expand(lookup Lookup) (string, Presence) {
+	value, presence := lookup(r.fact)
+	for _, f := range r.filters {
+		value, presence = f.apply(value, presence)
+	}
+	return value, presence
 }
 
 // parseTemplate parses text whose references must lie in the scope.
@@ -28,9 +53,9 @@ func (s scope) parseTemplate(text string) (Template, error) {
 			errs = append(errs, fmt.Errorf("unclosed ${ at %q; end it with }", "${"+rest))
 			break
 		}
-		fact, err := s.parseFact(name)
+		ref, err := s.parseReference(name)
 		errs = append(errs, err)
-		t.references, text = append(t.references, fact), after
+		t.references, text = append(t.references, ref), after
 	}
 	if err := errors.Join(errs...); err != nil {
 		return Template{}, err
@@ -38,20 +63,63 @@ func (s scope) parseTemplate(text string) (Template, error) {
 	return t, nil
 }
 
-// Expand fills in the references. It reports false if a fact is absent.
-func (t Template) Expand(lookup func(Fact) (string, bool)) (string, bool) {
+// Expand fills in the references. The result is Absent if any of them is, and else
+// Unread if any is.
+func (t Template) Expand(lookup Lookup) (string, Presence) {
+	if _, presence := t.Lacks(lookup); presence != Present {
+		return "", presence
+	}
+	return t.fill(func(r reference) string {
+		value, _ := r.expand(lookup)
+		return value
+	}), Present
+}
+
+// Lacks returns a fact that keeps the template from expanding, and its Presence. For
+// a template that expands, it returns Present.
+func (t Template) Lacks(lookup Lookup) (lacking Fact, presence Presence) {
+	presence = Present
+	for _, r := range t.references {
+		switch _, p := r.expand(lookup); p {
+		case Absent:
+			return r.fact, Absent
+		case Unread:
+			lacking, presence = r.fact, Unread
+		case Present:
+		}
+	}
+	return lacking, presence
+}
+
+func (t Template) fill(valueOf func(reference) string) string {
 	var b strings.Builder
 	for i, literal := range t.literals {
 		b.WriteString(literal)
 		if i < len(t.references) {
-			value, ok := lookup(t.references[i])
-			if !ok {
-				return "", false
-			}
-			b.WriteString(value)
+			b.WriteString(valueOf(t.references[i]))
 		}
 	}
-	return b.String(), true
+	return b.String()
+}
+
+// withDefaults is sample, with its default for each reference that has one.
+func (t Template) withDefaults() string {
+	return t.fill(func(r reference) string {
+		if value, presence := r.expand(func(Fact) (string, Presence) { return "", Absent }); presence == Present {
+			return value
+		}
+		return "x"
+	})
+}
+
+// strayBar warns of a '|' in a tag's key, which is more likely a misspelt filter.
+func (t Template) strayBar() error {
+	for _, r := range t.references {
+		if err := unknownFilter(r.fact.Key); err != nil {
+			return fmt.Errorf("%q is read as the tag's key: %w", r.fact.Key, err)
+		}
+	}
+	return nil
 }
 
 // KeepsDomain reports whether key, an expansion of t, has the domain that t
@@ -61,13 +129,19 @@ func (t Template) KeepsDomain(key string) bool {
 }
 
 // Facts returns the facts that the template refers to.
-func (t Template) Facts() []Fact { return t.references }
+func (t Template) Facts() []Fact {
+	facts := make([]Fact, len(t.references))
+	for i, r := range t.references {
+		facts[i] = r.fact
+	}
+	return facts
+}
 
 // sample is the shortest plausible expansion, for checking the literal parts.
 func (t Template) sample() string { return strings.Join(t.literals, "x") }
 
-// couldYieldKey reports whether some facts would expand t to the key.
-func (t Template) couldYieldKey(key string) bool {
+// CouldYieldKey reports whether some facts would expand t to the key.
+func (t Template) CouldYieldKey(key string) bool {
 	if len(t.references) == 0 {
 		return key == t.literals[0]
 	}

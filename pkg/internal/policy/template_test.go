@@ -1,30 +1,76 @@
 package policy
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 )
 
 var templates = map[string]string{
-	"":                           "",
-	"plain $ and }":              "plain $ and }",
-	"eni-${zone}":                "eni-<zone>",
-	"${arch}${ zone }.x":         "<arch><zone>.x",
-	"${tag:eks:nodegroup-name}":  "<tageks:nodegroup-name>",
-	"${tag:example.com/a b}":     "<tagexample.com/a b>",
-	"${zone":                     "error: unclosed ${",
-	"${tag:${zone}}":             "error: unclosed ${",
-	"${}":                        "error: unknown fact",
-	"${zoen}":                    `error: did you mean "zone"?`,
-	"${instance_type}":           `error: did you mean "instance-type"?`,
-	"${tags:Team}":               `error: did you mean "tag:Team"?`,
-	"${zone:a}":                  "error: unknown fact",
-	"${tag}":                     "error: write tag:KEY",
-	"${label:team}":              "error: only under instanceTags",
-	"${annotation:example.io/x}": "error: only under instanceTags",
+	"":                              "",
+	"plain $ and }":                 "plain $ and }",
+	"eni-${zone}":                   "eni-<zone>",
+	"${arch}${ zone }.x":            "<arch><zone>.x",
+	"${tag:eks:nodegroup-name}":     "<tageks:nodegroup-name>",
+	"${tag:example.com/a b}":        "<tagexample.com/a b>",
+	"${tag:A B|sanitize|lower}":     "taga-b",
+	"${ tag:A | lower }":            "<taga>",
+	"${tag:A|B}":                    "<tagA|B>",
+	"${tag:A|B|lower}":              "<taga|b>",
+	"${tag:A|lower|B}":              "<tagA|lower|B>",
+	"${tag:|lower}":                 "<tag|lower>",
+	"${tag:absent|default:A:b}":     "A:b",
+	"${tag:absent|lower|default:A}": "A",
+	"${tag:absent|default:A|lower}": "a",
+	"a${tag:absent|default:}":       "a",
+	"a${tag:unread|default:b}":      "",
+	"${subnet-tag:eniConfig}":       "<subnet-tageniConfig>",
+	"${zone|lowr}":                  `error: unknown filter "lowr"; did you mean "lower"?`,
+	"${zone|default=a}":             `error: did you mean "default:a"?`,
+	"${zone|upper}":                 "error: (valid: lower, sanitize, default:TEXT)",
+	"${zone":                        "error: unclosed ${",
+	"${tag:${zone}}":                "error: unclosed ${",
+	"${}":                           "error: unknown fact",
+	"${zoen}":                       `error: did you mean "zone"?`,
+	"${instance_type}":              `error: did you mean "instance-type"?`,
+	"${tags:Team}":                  `error: did you mean "tag:Team"?`,
+	"${zone:a}":                     "error: unknown fact",
+	"${tag}":                        "error: write tag:KEY",
+	"${label:team}":                 "error: only under instanceTags",
+	"${annotation:example.io/x}":    "error: only under instanceTags",
 }
 
-func bracket(fact Fact) (string, bool) { return "<" + string(fact.Kind) + fact.Key + ">", true }
+func bracket(fact Fact) (string, Presence) {
+	if presence, special := map[string]Presence{"absent": Absent, "unread": Unread}[fact.Key]; special {
+		return "", presence
+	}
+	return "<" + string(fact.Kind) + fact.Key + ">", Present
+}
+
+func TestSuggestionsDoWhatWasMeant(t *testing.T) {
+	for typed, want := range map[string]string{
+		"gpu":                      `"gpu-count" or "gpu-name" or "gpu-manufacturer"`,
+		"gpus":                     `"gpu-count"`,
+		"cpu-count":                `"vcpus"`,
+		"memory":                   `"memory-mib"`,
+		"az":                       `"zone"`,
+		"family":                   `"instance-family"`,
+		"subnet":                   `"subnet-id"`,
+		"subnet:eniConfig":         `"subnet-tag:eniConfig"`,
+		"subnetTag:eniConfig":      `"subnet-tag:eniConfig"`,
+		"asg-tag:Team":             `"group-tag:Team"`,
+		"node-group-tag:Team":      `"nodegroup-tag:Team"`,
+		"nodegroup":                `"tag:eks:nodegroup-name"`,
+		"label:kubernetes.io/arch": `"arch"`,
+		"vpc-tag:Team":             "",
+		"owner":                    "",
+	} {
+		_, err := scope{facts: TestFacts}.parseFact(typed)
+		if _, got, _ := strings.Cut(fmt.Sprint(err), "did you mean "); err == nil || strings.TrimSuffix(got, "?") != want {
+			t.Errorf("%s: got %v, want the suggestion %s", typed, err, want)
+		}
+	}
+}
 
 func TestTemplates(t *testing.T) {
 	for text, want := range templates {
@@ -48,14 +94,17 @@ func FuzzTemplate(f *testing.F) {
 		if err != nil {
 			return
 		}
-		key, _ := template.Expand(func(fact Fact) (string, bool) {
-			if fact.Kind == FactLabel || fact.Kind == FactAnnotation {
+		if _, presence := template.Expand(func(Fact) (string, Presence) { return "", Unread }); len(template.Facts()) > 0 && presence != Unread {
+			t.Errorf("%q has a value although its facts are unread", text)
+		}
+		key, _ := template.Expand(func(fact Fact) (string, Presence) {
+			if fact.isFromNode() {
 				t.Errorf("%q reads the Node", text)
 			}
-			return value, true
+			return value, Present
 		})
 		wantDomain, _ := splitKey(template.sample())
-		if domain, _ := splitKey(key); template.KeepsDomain(key) && (domain != wantDomain || !template.couldYieldKey(key)) {
+		if domain, _ := splitKey(key); template.KeepsDomain(key) && (domain != wantDomain || !template.CouldYieldKey(key)) {
 			t.Errorf("%q with %q gave %q", text, value, key)
 		}
 	})

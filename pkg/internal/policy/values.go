@@ -163,16 +163,33 @@ func (o *Options) takePolicyValue(v value) {
 	o.file = &source{name: v.doc.name, node: v.node, path: v.path, headless: true}
 	for name, field := range v.members() {
 		if FileShapes()[name] != ShapeBool {
-			checkQuoted(field, field.node)
+			o.checkQuoted(field, field.node, []string{name})
 		}
 	}
 }
 
+// takesUnquoted reports whether the place in a rule that these keys lead to holds a
+// number or a boolean.
+func (o *Options) takesUnquoted(keys []string) bool {
+	if len(keys) < 3 || keys[1] != "match" {
+		return false
+	}
+	spec := scope{facts: o.facts}.spec(FactKind(strings.TrimSpace(keys[2])))
+	return spec.Number || spec.IsBoolean() || len(keys) > 3 && slices.Contains([]Operator{Exists, Min, Max}, Operator(keys[3]))
+}
+
 // checkQuoted refuses what Helm would turn into a number or a boolean before the
-// chart sees it.
-func checkQuoted(within value, node *yaml.Node) {
-	for _, child := range node.Content {
-		checkQuoted(within, child)
+// chart sees it. keys lead from the policy to the node.
+func (o *Options) checkQuoted(within value, node *yaml.Node, keys []string) {
+	if o.takesUnquoted(keys) {
+		return
+	}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			o.checkQuoted(within, child, append(keys[:len(keys):len(keys)], node.Content[i-1].Value))
+		} else {
+			o.checkQuoted(within, child, keys)
+		}
 	}
 	if node.Kind == yaml.ScalarNode && node.Style == 0 && node.Value != "" &&
 		(node.ShortTag() != "!!str" && node.ShortTag() != "!!timestamp" || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(node.Value))) {

@@ -1,0 +1,113 @@
+package facts
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"strconv"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// table is the reader of a source whose things the SDK describes as a T.
+type table[T any] struct {
+	rows []row[T]
+	// describe makes the call, and passes on each thing that AWS shows.
+	describe func(ctx context.Context, client *awsapi.Client, keys []string, each func(*T)) error
+	// convert is given the thing's facts, as far as the policy uses them.
+	convert func(p *policy.Policy, thing *T, facts values) (key string, answer Answer)
+}
+
+// row is one fact. Its value is "" for a thing that lacks the fact. A fact that takes
+// a key has no value function, since convert keeps all of the tags.
+type row[T any] struct {
+	spec  policy.FactSpec
+	value func(*T) string
+}
+
+type spec = policy.FactSpec
+
+// form compiles the expression that all of a fact's values match.
+func form(expression string) *regexp.Regexp { return regexp.MustCompile("^(?:" + expression + ")$") }
+
+var wholeNumber = form(`0|[1-9][0-9]*`)
+
+// counted describes a fact that is a whole number.
+func counted(s spec) spec {
+	s.Number, s.Form = true, wholeNumber
+	return s
+}
+
+// decimal gives "0" for a number that AWS left out.
+func decimal[N int32 | int64](n *N) string {
+	if n == nil {
+		return "0"
+	}
+	return strconv.FormatInt(int64(*n), 10)
+}
+
+func (t table[T]) Read(ctx context.Context, client *awsapi.Client, p *policy.Policy, keys []string) (Answers, error) {
+	answers := Answers{}
+	return answers, t.describe(ctx, client, keys, t.collect(p, answers))
+}
+
+func (t table[T]) Parse(p *policy.Policy, from Decoder) (string, Answer, error) {
+	var thing T
+	if err := from.Decode(&thing); err != nil {
+		return "", nil, err
+	}
+	key, answer := t.answer(p, &thing)
+	return key, answer, nil
+}
+
+func (t table[T]) collect(p *policy.Policy, answers Answers) func(*T) {
+	return func(thing *T) {
+		if key, answer := t.answer(p, thing); answer != nil {
+			answers[key] = answer
+		}
+	}
+}
+
+func (t table[T]) answer(p *policy.Policy, thing *T) (string, Answer) {
+	facts := values{}
+	for _, row := range t.rows {
+		if row.spec.Keyed || !p.Uses(row.spec.Kind) {
+			continue
+		}
+		if value := row.value(thing); value != "" {
+			facts[row.spec.Kind] = awsapi.Intern(&value)
+		}
+	}
+	return t.convert(p, thing, facts)
+}
+
+func (t table[T]) Specs() []policy.FactSpec {
+	var specs []policy.FactSpec
+	for _, row := range t.rows {
+		specs = append(specs, row.spec)
+	}
+	return specs
+}
+
+// values is an answer that holds only facts.
+type values map[policy.FactKind]string
+
+func (v values) AddTo(instance *plan.Instance) {
+	merged := maps.Clone(v)
+	maps.Copy(merged, instance.Facts)
+	instance.Facts = merged
+}
+
+// relatedTags is an answer that holds the tags of something that the instance belongs to.
+type relatedTags struct {
+	kind policy.FactKind
+	tags map[string]string
+}
+
+func (r relatedTags) AddTo(instance *plan.Instance) {
+	related := map[policy.FactKind]map[string]string{r.kind: r.tags}
+	maps.Copy(related, instance.Related)
+	instance.Related = related
+}

@@ -1,0 +1,28 @@
+package plan
+
+func (e *edit) setAnnotations() {
+	for key, o := range e.want.annotations {
+		switch value, present := e.node.Annotations[key]; {
+		case present && value == o.Value:
+			// If someone else set it, it stays theirs.
+		case e.want.identity != nil:
+			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no new annotations")
+		case present && e.uncertain && e.phase == Running:
+		default:
+			e.node.Annotations[key] = o.Value
+			e.record.annotations.Insert(key)
+		}
+	}
+}
+
+// removeAnnotations needs two reads that agree, as the removal of a label does.
+func (e *edit) removeAnnotations() {
+	for key := range e.record.annotations {
+		if e.before != nil && e.before.annotations[key] == nil && e.want.annotations[key] == nil {
+			delete(e.node.Annotations, key)
+		}
+		if _, present := e.node.Annotations[key]; !present {
+			e.record.annotations.Delete(key)
+		}
+	}
+}

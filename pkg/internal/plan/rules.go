@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"fmt"
+	"iter"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// entriesOf yields each entry of a rule, with an outcome that has yet to get its key
+// and value.
+func entriesOf(rule policy.Rule) iter.Seq2[policy.Entry, Outcome] {
+	return func(yield func(policy.Entry, Outcome) bool) {
+		for i, entries := range [][]policy.Entry{rule.Labels, rule.Annotations, rule.Taints} {
+			kind := [...]Kind{KindLabel, KindAnnotation, KindTaint}[i]
+			for _, entry := range entries {
+				if !yield(entry, Outcome{Source: entry.Path, FromRule: true, RuleName: rule.Name, Kind: kind, Effect: entry.Effect}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// unmet returns a condition that keeps the rule from matching, or nil if it matches.
+// decided is false if no condition fails, but this one's fact is unread.
+func unmet(rule policy.Rule, instance *Instance) (condition *policy.Condition, decided bool) {
+	for i := range rule.Match {
+		switch holds, known := rule.Match[i].Holds(instance.fact); {
+		case !known:
+			condition = &rule.Match[i]
+		case !holds:
+			return &rule.Match[i], true
+		}
+	}
+	return condition, condition == nil
+}
+
+// lacks is Template.Lacks for an entry's key and value together.
+func lacks(entry policy.Entry, instance *Instance) (policy.Fact, policy.Presence) {
+	fact, presence := entry.Value.Lacks(instance.fact)
+	if inKey, ofKey := entry.Key.Lacks(instance.fact); ofKey == policy.Absent || presence == policy.Present {
+		return inKey, ofKey
+	}
+	return fact, presence
+}
+
+func fromRule(rule policy.Rule, instance *Instance) []Outcome {
+	if condition, _ := unmet(rule, instance); condition != nil {
+		return nil
+	}
+	var outcomes []Outcome
+	for entry, o := range entriesOf(rule) {
+		var ofKey, ofValue policy.Presence
+		o.Key, ofKey = entry.Key.Expand(instance.fact)
+		o.Value, ofValue = entry.Value.Expand(instance.fact)
+		if ofKey != policy.Present || ofValue != policy.Present {
+			continue
+		}
+		if !entry.Key.KeepsDomain(o.Key) {
+			o.refuse(InvalidKey, "a fact put a '/' into the key; use it in the value instead, or add the filter |sanitize")
+		}
+		outcomes = append(outcomes, o)
+	}
+	return outcomes
+}
+
+// Unmatched returns an outcome for each rule that does not match the instance, and
+// for each entry of the other rules that lacks a fact.
+func Unmatched(p *policy.Policy, instance *Instance) []Outcome {
+	var outcomes []Outcome
+	for _, rule := range p.Rules {
+		add := func(path string, verdict Verdict, detail string) {
+			outcomes = append(outcomes, Outcome{Source: path, FromRule: true, RuleName: rule.Name, Verdict: verdict, Detail: detail})
+		}
+		if condition, _ := unmet(rule, instance); condition != nil {
+			switch value, presence := instance.fact(condition.Fact); presence {
+			case policy.Present:
+				add(rule.Path, NoMatch, fmt.Sprintf("%s, and is %q", condition, value))
+			case policy.Absent:
+				add(rule.Path, NoMatch, fmt.Sprintf("%s, and the instance has none", condition))
+			case policy.Unread:
+				add(rule.Path, Unread, fmt.Sprintf("%s, and %s", condition, instance.whyUnread()))
+			}
+			continue
+		}
+		for entry := range entriesOf(rule) {
+			switch fact, presence := lacks(entry, instance); presence {
+			case policy.Absent:
+				add(entry.Path, NoFact, fmt.Sprintf("the instance has no %s", fact))
+			case policy.Unread:
+				add(entry.Path, Unread, fmt.Sprintf("it needs %s, and %s", fact, instance.whyUnread()))
+			case policy.Present:
+			}
+		}
+	}
+	return outcomes
+}
+
+func (i *Instance) whyUnread() string {
+	if i.Tagless() {
+		return "the instance shows no tags at all, which may only mean that they are late"
+	}
+	return "that has not been read"
+}

@@ -1,0 +1,130 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// TemplateTag is a node-template tag that a group lacks, or has with another value.
+type TemplateTag struct {
+	Key, Value string
+	Action     Action
+	// Old is the value that an Update replaces, and Cause the tag or rule behind the new one.
+	Old, Cause string
+}
+
+// Unknowable is a label or taint for which no node-template tag can be given.
+type Unknowable struct {
+	// Cause names the tag or rule, and Detail says what stands in the way.
+	Cause, Detail string
+}
+
+// Templates returns the tags that tell cluster-autoscaler what a group's next Node
+// would get. variants has one instance for each kind that the group may launch, and only
+// what holds for all of them becomes a tag.
+func Templates(p *policy.Policy, groupTags map[string]string, variants []*Instance) ([]TemplateTag, []Unknowable) {
+	forecasts, causes := make([]map[string]TemplateTag, len(variants)), map[string]string{}
+	var unknown []Unknowable
+	for i, instance := range variants {
+		var doubts []Unknowable
+		forecasts[i], doubts = forecast(p, instance)
+		unknown = append(unknown, doubts...)
+		for key, tag := range forecasts[i] {
+			causes[key] = cmp.Or(causes[key], tag.Cause)
+		}
+	}
+
+	var tags []TemplateTag
+	room := policy.MaxTagsPerResource - countUserTags(groupTags)
+	for _, key := range slices.Sorted(maps.Keys(causes)) {
+		tag, name := forecasts[0][key], strings.TrimPrefix(key, policy.NodeTemplatePrefix)
+		old, present := groupTags[key]
+		var obstacle string
+		switch {
+		case slices.ContainsFunc(forecasts, func(f map[string]TemplateTag) bool { return f[key].Key == "" || f[key].Value != tag.Value }):
+			obstacle = "is not the same for all of the group's instance types, subnets and purchase options"
+		case present && old == tag.Value:
+		case present:
+			tag.Action, tag.Old = Update, old
+			tags = append(tags, tag)
+		case utf8.RuneCountInString(key) > policy.MaxTagKeyLength:
+			obstacle = fmt.Sprintf("would need a tag key of more than %d characters", policy.MaxTagKeyLength)
+		case room <= 0:
+			obstacle = fmt.Sprintf("does not fit, since a group holds %d tags", policy.MaxTagsPerResource)
+		default:
+			tag.Action, room = Add, room-1
+			tags = append(tags, tag)
+		}
+		if obstacle != "" {
+			unknown = append(unknown, Unknowable{Cause: causes[key], Detail: name + " " + obstacle})
+		}
+	}
+	slices.SortFunc(unknown, func(a, b Unknowable) int {
+		return cmp.Or(cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Detail, b.Detail))
+	})
+	return tags, slices.Compact(unknown)
+}
+
+// forecast returns the node-template tags for one instance, by key.
+func forecast(p *policy.Policy, instance *Instance) (map[string]TemplateTag, []Unknowable) {
+	want := derive(p, string(instance.ID), instance)
+	var unknown []Unknowable
+	if want.identity != nil {
+		unknown, want.labels = []Unknowable{{Cause: "the cluster check", Detail: "the group does not pass the cluster's tag on to its instances, so their Nodes get no labels"}}, nil
+	}
+
+	// A rule that may or may not apply also leaves open whatever it would override.
+	for i, rule := range p.Rules {
+		condition, decided := unmet(rule, instance)
+		if condition != nil && decided {
+			continue
+		}
+		for entry, o := range entriesOf(rule) {
+			fact, presence := lacks(entry, instance)
+			if condition != nil {
+				fact = condition.Fact
+			}
+			if o.Kind == KindAnnotation || presence == policy.Absent || presence == policy.Present && condition == nil {
+				continue
+			}
+			unknown = append(unknown, Unknowable{Cause: o.Origin(), Detail: fmt.Sprintf("%s is not known before launch", fact)})
+			key, ofKey := entry.Key.Expand(instance.fact)
+			yields := func(winner *Outcome) bool {
+				return winner.Kind == o.Kind && winner.Effect == o.Effect && !isFromAny(p.Rules[i+1:], winner) &&
+					(winner.Key == key || ofKey == policy.Unread && entry.Key.CouldYieldKey(winner.Key))
+			}
+			maps.DeleteFunc(want.labels, func(_ string, winner *Outcome) bool { return yields(winner) })
+			maps.DeleteFunc(want.taints, func(_ taintID, winner *Outcome) bool { return yields(winner) })
+		}
+	}
+
+	tags := map[string]TemplateTag{}
+	for _, o := range want.labels {
+		key := policy.NodeTemplatePrefix + "label/" + o.Key
+		tags[key] = TemplateTag{Key: key, Value: o.Value, Cause: o.cause()}
+	}
+	// A key has room for one effect, so it goes to the one that keeps off the most pods.
+	effects := []v1.TaintEffect{v1.TaintEffectNoExecute, v1.TaintEffectNoSchedule, v1.TaintEffectPreferNoSchedule}
+	for _, o := range slices.SortedFunc(maps.Values(want.taints), func(a, b *Outcome) int {
+		return slices.Index(effects, a.Effect) - slices.Index(effects, b.Effect)
+	}) {
+		if key := policy.NodeTemplatePrefix + "taint/" + o.Key; tags[key].Key == "" {
+			tags[key] = TemplateTag{Key: key, Value: o.Value + ":" + string(o.Effect), Cause: o.cause()}
+		} else {
+			unknown = append(unknown, Unknowable{Cause: o.cause(), Detail: fmt.Sprintf("taint/%s has a second effect, %s, and a tag holds only one", o.Key, o.Effect)})
+		}
+	}
+	return tags, unknown
+}
+
+func isFromAny(rules []policy.Rule, o *Outcome) bool {
+	return o.FromRule && slices.ContainsFunc(rules, func(rule policy.Rule) bool { return strings.HasPrefix(o.Source, rule.Path+".") })
+}
