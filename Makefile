@@ -36,6 +36,7 @@ test-race: ## Run the packages' tests, and the binary under faults, with the rac
 
 test-moto: ## Run the labeler and the tagger against moto, an AWS emulator that is not ours.
 	@hack/tool.sh moto >/dev/null
+	@hack/tool.sh aws >/dev/null
 	$(GO_TEST) -tags moto -run TestAgainstMoto ./tests/e2e
 
 test-monitoring: ## Test the alerts with promtool, and the dashboard's queries on a real Prometheus.
@@ -60,7 +61,7 @@ lint: ## Run gofmt, go vet, golangci-lint and helm lint, on tests too.
 	dir=$$(hack/tool.sh golangci-lint) && "$$dir/golangci-lint" run
 	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART)
 
-generate: ## Rewrite the flag and metric references, the chart's schema and the plain manifests.
+generate: ## Rewrite the references of flags, facts and metrics, the chart's schema and the plain manifests.
 	go test ./pkg/ccm -run 'TestReferencesAreCurrent|TestChartSchemaIsCurrent' -update
 	go test ./tests/e2e -run TestPlainManifestsAreCurrent -update
 

@@ -8,7 +8,7 @@
 #                  KUBE_VERSION=source, built from hack/tools.
 #   helm, golangci-lint
 #                  from conda-forge, else built with Go.
-#   moto           from conda-forge, else from a Python virtual environment.
+#   moto, aws      from conda-forge, else from a Python virtual environment.
 #   prometheus     with promtool: from the PATH, else from Debian's package.
 set -euo pipefail
 
@@ -130,6 +130,13 @@ moto)
     cached "moto-$moto_version" from_pip "moto[ec2,server]==$moto_version"
   fi
   ;;
+aws)
+  if has_micromamba; then
+    cached aws-cli from_conda awscli
+  else
+    cached aws-cli from_pip awscli
+  fi
+  ;;
 prometheus)
   if command -v promtool >/dev/null && command -v prometheus >/dev/null; then
     dirname "$(command -v promtool)"
@@ -141,7 +148,7 @@ prometheus)
   fi
   ;;
 *)
-  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|moto|prometheus"
+  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|moto|aws|prometheus"
   exit 2
   ;;
 esac

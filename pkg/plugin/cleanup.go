@@ -24,8 +24,8 @@ func newCleanupCommand(o *options) *cobra.Command {
 	var selector string
 	cmd := &cobra.Command{
 		Use:   "cleanup [NODE...]",
-		Short: "Remove the labels, taints and records that the controllers set",
-		Long: `Remove the labels, taints and records that the controllers set, and the startup
+		Short: "Remove the labels, annotations, taints and records that the controllers set",
+		Long: `Remove the labels, annotations, taints and records that the controllers set, and the startup
 taint. Without --confirm it only shows what it would remove.
 
 Stop the controllers first, or they put it all back. Tags in AWS stay.`,

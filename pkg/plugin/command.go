@@ -92,6 +92,7 @@ These then are the whole configuration.`,
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output",
 		cobra.FixedCompletions([]string{string(formatJSON), string(formatYAML)}, cobra.ShellCompDirectiveNoFileComp)))
 
-	cmd.AddCommand(newStatusCommand(o), newApproveCommand(o), newPlanCommand(o), newExplainCommand(o), newValidateCommand(o), newIAMPolicyCommand(o), newCleanupCommand(o))
+	cmd.AddCommand(newStatusCommand(o), newApproveCommand(o), newPlanCommand(o), newExplainCommand(o), newTemplatesCommand(o),
+		newValidateCommand(o), newIAMPolicyCommand(o), newCleanupCommand(o))
 	return cmd
 }

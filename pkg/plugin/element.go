@@ -172,7 +172,10 @@ func lowerFieldNames(node *yaml.Node) {
 		if node.Kind == yaml.MappingNode && i%2 == 0 {
 			child.Value = strings.ToLower(child.Value)
 		}
-		lowerFieldNames(child)
+		// EKS gives tags as a mapping, whose keys are the user's.
+		if isTags := i%2 == 1 && node.Content[i-1].Value == "tags" && child.Kind == yaml.MappingNode; !isTags {
+			lowerFieldNames(child)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -66,10 +67,19 @@ type iamStatement struct {
 func (iamPolicy) rows() [][]string { return nil }
 
 func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolicy {
-	// Describe calls cannot be scoped to resources.
+	// Most Describe calls cannot be scoped to resources.
 	doc := iamPolicy{Version: "2012-10-17", Statement: []iamStatement{
 		{Sid: "Read", Effect: "Allow", Action: facts.ReadActions(p), Resource: []string{"*"}},
 	}}
+	for _, source := range facts.UsedBy(p) {
+		if source.Scope != nil {
+			_, operation, _ := strings.Cut(string(source.Action), ":")
+			doc.Statement[0].Action = slices.DeleteFunc(doc.Statement[0].Action, func(a awsapi.Action) bool { return a == source.Action })
+			doc.Statement = append(doc.Statement, iamStatement{
+				Sid: operation, Effect: "Allow", Action: []awsapi.Action{source.Action}, Resource: []string{source.Scope(partition, p.ClusterID)},
+			})
+		}
+	}
 	var keys, scoped, unscoped []string
 	for _, tag := range p.InstanceTags {
 		keys = append(keys, tag.Key)

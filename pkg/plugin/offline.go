@@ -38,7 +38,7 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 		if d.answers[facts.Instance][id] == nil {
 			s.unknown = errors.New("the instance is terminated, or not running yet")
 		} else {
-			s.instance, _ = facts.Assemble(sources, plan.InstanceID(id), func(source *facts.Source, key string) facts.Answer {
+			s.instance, _ = facts.Assemble(p, sources, plan.InstanceID(id), func(source *facts.Source, key string) facts.Answer {
 				if d.answers[source][key] == nil {
 					lacking.Insert(source.Output.Command)
 				}

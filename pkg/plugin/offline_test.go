@@ -98,6 +98,32 @@ func TestOfflinePlanSaysWhatItLacks(t *testing.T) {
 	}
 }
 
+func TestOfflinePlanTakesSubnetsAndNodegroups(t *testing.T) {
+	rules := filepath.Join(t.TempDir(), "policy.yaml")
+	if err := os.WriteFile(rules, []byte(`{apiVersion: tags.ec2.aws.amazon.com/v1alpha1, kind: NodeLabelerConfiguration,
+  rules: [{labels: {eni: '${subnet-tag:eniConfig|default:none}', team: '${nodegroup-tag:Team|default:none}', gpus: '${gpu-count}'}}]}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	const instance = `{"InstanceId": "i-01234567", "SubnetId": "subnet-1", "InstanceType": "g5.xlarge",
+  "Tags": [{"Key": "eks:cluster-name", "Value": "prod"}, {"Key": "eks:nodegroup-name", "Value": "ml"}]}`
+	got, warnings, err := execute(instance, "plan", "-f", "-", "--node-labeler-config", rules)
+	if err != nil || got != "" || !strings.Contains(warnings, "describe-subnets") || !strings.Contains(warnings, "aws eks describe-nodegroup") {
+		t.Errorf("without their output, got %s%s%v", got, warnings, err)
+	}
+	outputs := []string{
+		instance,
+		`{"Subnets": [{"SubnetId": "subnet-1", "State": "available", "Tags": [{"Key": "eniConfig", "Value": "pods-a"}]}]}`,
+		`{"nodegroup": {"nodegroupName": "ml", "clusterName": "prod", "createdAt": "2026-01-02T03:04:05+00:00", "instanceTypes": ["g5.xlarge"], "tags": {"Team": "ML"}}}`,
+		`{"InstanceTypes": [{"InstanceType": "g5.xlarge", "GpuInfo": {"Gpus": [{"Name": "A10G", "Count": 1, "MemoryInfo": {"SizeInMiB": 24576}}]}}]}`,
+	}
+	for _, input := range []string{strings.Join(outputs, "\n"), "---\n" + strings.Join(outputs, "\n---\n")} {
+		got, warnings, err := execute(input, "plan", "-f", "-", "--node-labeler-config", rules)
+		if err != nil || strings.Contains(warnings, "warning") || !strings.Contains(got, "eni=pods-a") || !strings.Contains(got, "team=ML") || !strings.Contains(got, "gpus=1") {
+			t.Errorf("got %s%s%v", got, warnings, err)
+		}
+	}
+}
+
 var badDumps = map[string]string{
 	`{"AutoScalingGroups": [{"AutoScalingGroupName": "web"}]}`: `add the output of "aws ec2 describe-instances"`,
 	" \n":                             "it is empty",

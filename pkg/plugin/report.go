@@ -33,6 +33,7 @@ type entry struct {
 	Tag      string    `json:"tag,omitempty"`
 	TagValue string    `json:"tagValue,omitempty"`
 	Rule     string    `json:"rule,omitempty"`
+	RuleName string    `json:"ruleName,omitempty"`
 	Resource string    `json:"resource,omitempty"`
 	Kind     plan.Kind `json:"kind,omitempty"`
 	Target   string    `json:"target,omitempty"`
@@ -45,7 +46,7 @@ func (e entry) source() string {
 	if e.Tag != "" {
 		return e.Tag + "=" + e.TagValue
 	}
-	return cmp.Or(e.Rule, "-")
+	return cmp.Or(plan.Outcome{Source: e.Rule, RuleName: e.RuleName}.Origin(), "-")
 }
 
 func (e entry) yields() string {
@@ -106,7 +107,7 @@ func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
 	for _, o := range outcomes {
 		e := entry{Tag: o.Source, TagValue: o.TagValue, Kind: o.Kind, Target: o.Target(), Result: string(o.Verdict), Detail: o.Detail}
 		if o.FromRule {
-			e.Tag, e.Rule = "", o.Source
+			e.Tag, e.Rule, e.RuleName = "", o.Source, o.RuleName
 		}
 		if o.Verdict == plan.Applied {
 			e.Result = resultUnchanged

@@ -25,7 +25,7 @@ func TestValidateTakesEveryKindOfFile(t *testing.T) {
 		{"nodeLabeler: {policy: {rules: [{labels: {a: 1.10}}]}}", "does not read 1.10 as text"},
 		{"nodeLabeler: {policy: {rules: [{labels: {a: no}}]}}", "does not read no as text"},
 		{"args: [--v=2, '--node-labeler-allowed-prefixes=*']", "a bare *"},
-		{"rules: [{match: {instance-family: 'g*'}, labels: {a: b}}]", "no wildcards"},
+		{"rules: [{match: {instance-family: 'g*'}, labels: {a: b}}]", "only like has wildcards"},
 		{"rules: [{match: {instance-family: g5.xlarge}, labels: {a: b}}]", `instance-family is always spelt like "g5"`},
 		{"rules: [{match: {zone: us-east-1}, labels: {a: b}}]", "never matches"},
 	} {

@@ -45,6 +45,16 @@ func noLabel(key string) check {
 	}
 }
 
+// annotation holds for an absent one if want is empty.
+func annotation(key, want string) check {
+	return func(node *v1.Node) error {
+		if got := node.Annotations[key]; got != want {
+			return fmt.Errorf("the annotation %s is %q, want %q", key, got, want)
+		}
+		return nil
+	}
+}
+
 // taints holds if the Node has exactly these, each as key=value:Effect.
 func taints(want ...string) check {
 	return func(node *v1.Node) error {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"path"
@@ -48,14 +49,11 @@ func (s statement) allows(action, arn string, resourceTags, callTags tags) bool 
 func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	e := newEnv(t)
 	flags := []string{autoscalerTags, clusterID, allResources, "--instance-tagger-labels=job",
-		policyFlag(t, "rules: [{labels: {storage: '${storage}', zone-id: '${zone-id}'}}]")}
+		policyFlag(t, "rules: [{labels: {storage: '${storage}', zone-id: '${zone-id}', a: '${subnet-tag:a}${nodegroup-tag:a}'}}]")}
 	var iam struct{ Statement []statement }
 	e.must(json.Unmarshal([]byte(e.plugin(append([]string{"iam-policy"}, flags...)...).ok(t)), &iam))
 	allowed := func(call fakeaws.Call) bool {
-		action := "ec2:" + call.Action
-		if call.Action == "DescribeAutoScalingGroups" {
-			action = "autoscaling:" + call.Action
-		}
+		action := cmp.Or(tags{"DescribeAutoScalingGroups": "autoscaling:", "DescribeNodegroup": "eks:"}[call.Action], "ec2:") + call.Action
 		ids := call.IDs
 		if len(ids) == 0 {
 			ids = []string{""}
@@ -63,6 +61,9 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 		return !slices.ContainsFunc(ids, func(id string) bool {
 			prefix, _, _ := strings.Cut(id, "-")
 			arn := "arn:aws:ec2:us-east-1:111122223333:" + tags{"i": "instance", "vol": "volume", "eni": "network-interface"}[prefix] + "/" + id
+			if call.Action == "DescribeNodegroup" {
+				arn = "arn:aws:eks:us-east-1:111122223333:" + fakeaws.NodegroupID("web") + "/1234"
+			}
 			return !slices.ContainsFunc(iam.Statement, func(s statement) bool { return s.allows(action, arn, e.aws.TagsOf(id), call.Tags) })
 		})
 	}
@@ -74,7 +75,7 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 		return fakeaws.Unauthorized
 	}})
 
-	instance := e.aws.Launch(fakeaws.Instance{Group: "web"})
+	instance := e.aws.Launch(fakeaws.Instance{Group: "web", Nodegroup: "web"})
 	resources := []string{instance.ID, instance.Volumes[0].ID, instance.Interfaces[0].ID}
 	for _, id := range resources {
 		e.aws.Tag(id, tags{"kubernetes.io/cluster/demo": "owned"})

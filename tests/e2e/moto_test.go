@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,21 +21,11 @@ import (
 // fake would share.
 func TestAgainstMoto(t *testing.T) {
 	e, ctx := newEnv(t), t.Context()
-	bin, err := harness.Tool(ctx, "moto")
-	e.must(err)
-	port := harness.FreePort()
-	endpoint := fmt.Sprintf("http://127.0.0.1:%d", port)
-	moto, err := harness.StartProcess(t.TempDir(), fakeaws.Env(endpoint), filepath.Join(bin, "moto_server"), "--host=127.0.0.1", fmt.Sprint("--port=", port))
-	e.must(err)
-	t.Cleanup(moto.Kill)
-
+	endpoint := e.startMoto().endpoint
 	config := aws.Config{Region: fakeaws.Region, BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", "")}
 	compute, groups := ec2.NewFromConfig(config), autoscaling.NewFromConfig(config)
-	var subnets *ec2.DescribeSubnetsOutput
-	e.must(moto.WaitUntil(ctx, func() (err error) {
-		subnets, err = compute.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{})
-		return err
-	}))
+	subnets, err := compute.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{})
+	e.must(err)
 	images, err := compute.DescribeImages(ctx, &ec2.DescribeImagesInput{})
 	e.must(err)
 	_, err = compute.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{

@@ -1,0 +1,13 @@
+apiVersion: tags.ec2.aws.amazon.com/v1alpha1
+kind: NodeLabelerConfiguration
+rules:
+- name: private
+  match:
+    subnet-tag:kubernetes.io/role/elb: {exists: false}
+  labels:
+    node-restriction.kubernetes.io/network: private
+- name: public
+  match:
+    subnet-tag:kubernetes.io/role/elb: {exists: true}
+  labels:
+    node-restriction.kubernetes.io/network: public
