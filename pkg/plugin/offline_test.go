@@ -101,7 +101,7 @@ func TestOfflinePlanSaysWhatItLacks(t *testing.T) {
 func TestOfflinePlanTakesSubnetsAndNodegroups(t *testing.T) {
 	rules := filepath.Join(t.TempDir(), "policy.yaml")
 	if err := os.WriteFile(rules, []byte(`{apiVersion: tags.ec2.aws.amazon.com/v1alpha1, kind: NodeLabelerConfiguration,
-  rules: [{labels: {eni: '${subnet-tag:eniConfig|default:none}', team: '${nodegroup-tag:Team|default:none}', gpus: '${gpu-count}'}}]}`), 0o600); err != nil {
+  rules: [{labels: {eni: '${subnet-tag:eniConfig|default:none}', team: '${nodegroup-tag:Team|default:none}', gpus: '${gpu-count}', cpus: '${vcpus}'}}]}`), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	const instance = `{"InstanceId": "i-01234567", "SubnetId": "subnet-1", "InstanceType": "g5.xlarge",
@@ -118,7 +118,8 @@ func TestOfflinePlanTakesSubnetsAndNodegroups(t *testing.T) {
 	}
 	for _, input := range []string{strings.Join(outputs, "\n"), "---\n" + strings.Join(outputs, "\n---\n")} {
 		got, warnings, err := execute(input, "plan", "-f", "-", "--node-labeler-config", rules)
-		if err != nil || strings.Contains(warnings, "warning") || !strings.Contains(got, "eni=pods-a") || !strings.Contains(got, "team=ML") || !strings.Contains(got, "gpus=1") {
+		if err != nil || strings.Contains(warnings, "warning") || !strings.Contains(got, "eni=pods-a") || !strings.Contains(got, "team=ML") || !strings.Contains(got, "gpus=1") ||
+			strings.Contains(got, "cpus=") {
 			t.Errorf("got %s%s%v", got, warnings, err)
 		}
 	}

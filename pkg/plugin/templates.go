@@ -207,7 +207,8 @@ func (d templatesDocument) notes(p *policy.Policy, output format) []string {
 		notes = append(notes, fmt.Sprintf("warning: one call takes %d tags, so this has only the first of %d; apply it, and run this again", tagsPerCall, missing))
 	}
 	if missing > 0 && p.AutoscalerTags {
-		notes = append(notes, "warning: the labeler reads these tags too, so delete a tag when you delete its rule")
+		notes = append(notes, "warning: --"+policy.FlagAutoscalerTags+" is on, so each of these tags will apply to all of its group's Nodes, "+
+			"running ones too, whether or not its rule matches them; delete the tag when you change or delete the rule")
 	}
 	if missing == 0 {
 		return append(notes, fmt.Sprintf("Nothing is missing. Groups: %d. Unknown before launch: %d.", len(d.groups), unknown))

@@ -45,10 +45,16 @@ func typeNamed(name string) xmlType {
 	return t
 }
 
+// UnknownType is the one instance type that does not exist.
+const UnknownType = "m0.none"
+
 func (s *Server) describeInstanceTypes(r request, knobs Knobs) (response, *apiError) {
 	names := r.list("InstanceType")
 	if len(names) > 100 {
 		return nil, &apiError{"InvalidParameterValue", "at most 100 instance types"}
+	}
+	if slices.Contains(names, UnknownType) {
+		return nil, &apiError{"InvalidInstanceType", "The following supplied instance types do not exist: [" + UnknownType + "]"}
 	}
 	body := struct {
 		envelope

@@ -44,7 +44,7 @@ func FailureOf(err error) Failure {
 		return Throttled
 	case code == "UnauthorizedOperation" || strings.HasPrefix(code, "AccessDenied"):
 		return Denied
-	case code == "InvalidID" || strings.HasSuffix(code, "NotFoundException") || strings.HasSuffix(code, "NotFound") || strings.HasSuffix(code, ".Malformed"):
+	case code == "InvalidID" || code == "InvalidInstanceType" || strings.HasSuffix(code, "NotFoundException") || strings.HasSuffix(code, "NotFound") || strings.HasSuffix(code, ".Malformed"):
 		return NotFound
 	default:
 		return Other

@@ -118,3 +118,13 @@ func TestInstancesThatSayNothingHaveNoAnswer(t *testing.T) {
 		}
 	}
 }
+
+func TestUnknownTypeCostsOnlyItsOwnInstances(t *testing.T) {
+	aws := fakeaws.New()
+	good, bad := plan.InstanceID(aws.Launch(fakeaws.Instance{}).ID), plan.InstanceID(aws.Launch(fakeaws.Instance{Type: fakeaws.UnknownType}).ID)
+	p := testbed.Policy(t, "rules: [{labels: {a: '${vcpus}'}}]")
+	snapshots, err := instances.ReadOnce(t.Context(), testbed.Client(aws, metrics.New()), p, []plan.InstanceID{good, bad}, func(string, int, int) {})
+	if err != nil || snapshots[good].Current == nil || snapshots[bad].Err == nil {
+		t.Errorf("got %+v, %v", snapshots, err)
+	}
+}

@@ -131,14 +131,19 @@ func (f *forecaster) readArchitectures(ctx context.Context, launches []launch) e
 	if unread.Len() == 0 {
 		return nil
 	}
-	return describeTypes(ctx, f.client, sets.List(unread), func(t *ec2types.InstanceTypeInfo) {
+	err := describeTypes(ctx, f.client, sets.List(unread), func(t *ec2types.InstanceTypeInfo) {
 		// Some old types also run 32-bit images, which Kubernetes does not.
 		for _, arch := range cmp.Or(t.ProcessorInfo, &ec2types.ProcessorInfo{}).SupportedArchitectures {
 			if arch != ec2types.ArchitectureTypeI386 {
 				f.arch[string(t.InstanceType)] = ec2types.ArchitectureValues(arch)
 			}
 		}
+		unread.Delete(string(t.InstanceType))
 	})
+	if err == nil && unread.Len() > 0 {
+		return fmt.Errorf("%w %q", instanceType.NotShown, sets.List(unread)[0])
+	}
+	return err
 }
 
 // instance describes the instance as EC2 would, so that its facts come from the usual rows.

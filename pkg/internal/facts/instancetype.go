@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -32,10 +33,8 @@ var instanceType = &Source{
 	},
 	reader: table[ec2types.InstanceTypeInfo]{
 		describe: describeTypes,
-		convert: func(_ *policy.Policy, t *ec2types.InstanceTypeInfo, facts values) (string, Answer) {
-			return string(t.InstanceType), facts
-		},
-		rows: typeRows,
+		convert:  convertType,
+		rows:     typeRows,
 	},
 }
 
@@ -47,14 +46,14 @@ var typeRows = []row[ec2types.InstanceTypeInfo]{
 		},
 	},
 	{
-		counted(spec{Kind: "memory-mib", Doc: "The memory in MiB", Example: "16384", Synonyms: []string{"ram"}}),
+		counted(spec{Kind: "memory-mib", Doc: "The memory in MiB", Unit: "MiB", Example: "16384", Synonyms: []string{"ram"}}),
 		func(t *ec2types.InstanceTypeInfo) string {
 			return decimal(cmp.Or(t.MemoryInfo, &ec2types.MemoryInfo{}).SizeInMiB)
 		},
 	},
 	{spec{Kind: "storage", Doc: "Whether the type has local disks", Values: []string{"ebs", "instance-store"}}, storageOf},
 	{
-		counted(spec{Kind: "instance-store-gb", Doc: "The size of all local disks in GB, or 0", Example: "250"}),
+		counted(spec{Kind: "instance-store-gb", Doc: "The size of all local disks in GB, or 0", Unit: "GB", Example: "250"}),
 		func(t *ec2types.InstanceTypeInfo) string {
 			return decimal(cmp.Or(t.InstanceStorageInfo, &ec2types.InstanceStorageInfo{}).TotalSizeInGB)
 		},
@@ -80,16 +79,52 @@ var typeRows = []row[ec2types.InstanceTypeInfo]{
 	},
 }
 
+// hardware is the answer of the source instanceType.
+type hardware struct {
+	values
+	unread []policy.Fact
+}
+
+func (h hardware) AddTo(instance *plan.Instance) {
+	h.values.AddTo(instance)
+	instance.Unread = slices.Concat(instance.Unread, h.unread)
+}
+
+// convertType allows for a --query that has trimmed the AWS CLI's output. EC2 gives
+// every type a VCpuInfo. Without one, a missing field does not mean that there is none.
+func convertType(_ *policy.Policy, t *ec2types.InstanceTypeInfo, facts values) (string, Answer) {
+	answer := hardware{values: facts}
+	for _, row := range typeRows {
+		if kind := row.spec.Kind; t.VCpuInfo == nil && slices.Contains([]string{"", "0", "false"}, facts[kind]) {
+			delete(facts, kind)
+			answer.unread = append(answer.unread, policy.Fact{Kind: kind})
+		}
+	}
+	return string(t.InstanceType), answer
+}
+
+// describeTypes asks for one type at a time if one that EC2 does not know fails the call.
 func describeTypes(ctx context.Context, client *awsapi.Client, names []string, each func(*ec2types.InstanceTypeInfo)) error {
 	in := &ec2.DescribeInstanceTypesInput{}
 	for _, name := range names {
 		in.InstanceTypes = append(in.InstanceTypes, ec2types.InstanceType(name))
 	}
-	return awsapi.Pages(ctx, describeInstanceTypes, ec2.NewDescribeInstanceTypesPaginator(client.EC2, in), func(page *ec2.DescribeInstanceTypesOutput) {
+	err := awsapi.Pages(ctx, describeInstanceTypes, ec2.NewDescribeInstanceTypesPaginator(client.EC2, in), func(page *ec2.DescribeInstanceTypesOutput) {
 		for i := range page.InstanceTypes {
 			each(&page.InstanceTypes[i])
 		}
 	})
+	if awsapi.FailureOf(err) != awsapi.NotFound {
+		return err
+	}
+	if len(names) > 1 {
+		for _, name := range names {
+			if err := describeTypes(ctx, client, []string{name}, each); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func storageOf(t *ec2types.InstanceTypeInfo) string {

@@ -268,3 +268,16 @@ func TestPauseEndsAlthoughAWaitingInstanceCannotBeRead(t *testing.T) {
 		r.restart(groupTags, importTeam).expect(nil, "", 0, 0)
 	})
 }
+
+func TestOverwritingAnotherWritersAnnotationIsADisruption(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam, limit+"1", "rules: [{annotations: {example.com/owner: '${tag:Owner}'}}]")
+		names, _ := r.joinGroup(3)
+		for _, name := range names {
+			b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations["example.com/owner"] = "theirs" })
+		}
+		r.expect(names, "web", 3, 0)
+		b.AWS.Tag("web", fakeaws.Tags{"Owner": "ours"})
+		r.expect(names, "web", 3, 2)
+	})
+}

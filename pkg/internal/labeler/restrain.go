@@ -102,6 +102,10 @@ func (c *Controller) disruptions(node *v1.Node, state *nodeState, result plan.Re
 			return change.Key == c.Policy.StartupTaint || change.Action == plan.Add && reads == state.settled && !state.restrained
 		}
 		value, had := state.agreed.of(change.Kind)[change.Key]
+		if !had && change.Kind == plan.KindAnnotation {
+			// Only a new rule or a new tag overwrites an annotation that was never planned.
+			return change.Action != plan.Update
+		}
 		return change.Action == plan.Add || !had || value != metadataOf(node).of(change.Kind)[change.Key]
 	})
 }

@@ -167,3 +167,12 @@ func TestTemplates(t *testing.T) {
 		}
 	}
 }
+
+func TestTemplatesReplaceTheOldEffectOfATaint(t *testing.T) {
+	instance := instanceWith(nil)
+	instance.GroupTags = tags{policy.NodeTemplatePrefix + "taint/a": ":NoExecute"}
+	p := policyOf(t, "--"+policy.FlagAutoscalerTags, "rules: [{taints: [{key: a, effect: NoSchedule}]}]")
+	if got, unknown := Templates(p, instance.GroupTags, []*Instance{instance}); len(got) != 1 || got[0].Value != ":NoSchedule" || len(unknown) > 0 {
+		t.Errorf("got %+v and %+v", got, unknown)
+	}
+}

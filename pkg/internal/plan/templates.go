@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -112,13 +113,17 @@ func forecast(p *policy.Policy, instance *Instance) (map[string]TemplateTag, []U
 		tags[key] = TemplateTag{Key: key, Value: o.Value, Cause: o.cause()}
 	}
 	// A key has room for one effect, so it goes to the one that keeps off the most pods.
-	effects := []v1.TaintEffect{v1.TaintEffectNoExecute, v1.TaintEffectNoSchedule, v1.TaintEffectPreferNoSchedule}
-	for _, o := range slices.SortedFunc(maps.Values(want.taints), func(a, b *Outcome) int {
-		return slices.Index(effects, a.Effect) - slices.Index(effects, b.Effect)
-	}) {
+	// The tag's own old effect comes last, since a rule is to replace it.
+	rank := func(o *Outcome) int {
+		if o.fromAutoscaler {
+			return math.MaxInt
+		}
+		return slices.Index([]v1.TaintEffect{v1.TaintEffectNoExecute, v1.TaintEffectNoSchedule, v1.TaintEffectPreferNoSchedule}, o.Effect)
+	}
+	for _, o := range slices.SortedFunc(maps.Values(want.taints), func(a, b *Outcome) int { return cmp.Compare(rank(a), rank(b)) }) {
 		if key := policy.NodeTemplatePrefix + "taint/" + o.Key; tags[key].Key == "" {
 			tags[key] = TemplateTag{Key: key, Value: o.Value + ":" + string(o.Effect), Cause: o.cause()}
-		} else {
+		} else if !o.fromAutoscaler {
 			unknown = append(unknown, Unknowable{Cause: o.cause(), Detail: fmt.Sprintf("taint/%s has a second effect, %s, and a tag holds only one", o.Key, o.Effect)})
 		}
 	}

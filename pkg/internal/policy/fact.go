@@ -35,8 +35,9 @@ type FactSpec struct {
 	Doc string
 	// Keyed is set for a fact that takes a key, as in tag:Team.
 	Keyed bool
-	// Number is set if every value is a whole number.
+	// Number is set if every value is a whole number, and Unit if that is not a count.
 	Number bool
+	Unit   string
 	// Optional is set if an instance can lack the fact.
 	Optional bool
 	// Form, if set, matches every value that the fact can have, such as Example.
@@ -188,5 +189,9 @@ func (s scope) unknownFact(fact Fact) error {
 	for i := range meant {
 		meant[i] = Fact{Kind: FactKind(meant[i]), Key: fact.Key}.String()
 	}
-	return suggesting("fact", fact.String(), meant, all)
+	err := suggesting("fact", fact.String(), meant, all)
+	if len(meant) == 1 && s.spec(FactKind(meant[0])).Unit != "" {
+		return fmt.Errorf("%w (it is in %s)", err, s.spec(FactKind(meant[0])).Unit)
+	}
+	return err
 }

@@ -96,8 +96,10 @@ func readCondition(v value, c Condition, spec FactSpec) Condition {
 			c.pattern, err = compileGlobs(c.Values...)
 			v.check(err)
 		}
-	case In, NotIn:
+	case In:
 		c.Values = readOperands(v, spec.matchValue, spec.neverHas)
+	case NotIn:
+		c.Values = readOperands(v, spec.matchValue, spec.neverExcludes)
 	}
 	return c
 }
@@ -151,6 +153,14 @@ func (f FactSpec) neverHas(value string) error {
 		return f.misspelt(value)
 	}
 	return nil
+}
+
+// neverExcludes is neverHas for notIn, where like would say the opposite.
+func (f FactSpec) neverExcludes(value string) error {
+	if strings.ContainsAny(value, "*?") {
+		return fmt.Errorf("%q is compared letter for letter, so it excludes nothing; list each value to exclude, or use like for those to include", value)
+	}
+	return f.neverHas(value)
 }
 
 var regexpSyntax = regexp.MustCompile(`^\^|\$$|\[.+\]|\(.+\|.+\)`)

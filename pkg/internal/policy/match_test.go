@@ -74,6 +74,7 @@ var ruleMistakes = map[string]string{
 
 var ruleWarnings = map[string]string{
 	ruleWith("instance-family: [g*]"):                                            `write {like: ["g*"]}`,
+	ruleWith("instance-family: {notIn: [g*]}"):                                   "list each value to exclude",
 	ruleWith("instance-family: {like: [g5.*]}"):                                  `always spelt like "g5"`,
 	ruleWith("instance-type: {like: [g5]}"):                                      `always spelt like "g5.xlarge"`,
 	ruleWith("instance-family: {like: '^g[0-9]'}"):                               "regular expression",

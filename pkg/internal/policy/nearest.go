@@ -36,12 +36,16 @@ func likelyMeant(name string, valid []string) []string {
 	name = squeeze(name)
 	stem := strings.TrimSuffix(name, "s")
 	letters := func(text string) string { return string(slices.Sorted(slices.Values([]rune(text)))) }
+	// Another first letter, as in cpu and gpu, or another letter among three makes another word.
+	sameWord := func(c string) bool {
+		return name != "" && len(c) > 2 && (len(c) != len(name) || c[0] == name[0] && len(c) > 3)
+	}
 	for _, resembles := range []func(candidate string) bool{
 		func(c string) bool { return c == name },
 		func(c string) bool { return len(stem) >= 3 && strings.HasPrefix(c, stem) },
-		func(c string) bool { return len(c) > 2 && levenshtein.ComputeDistance(c, name) == 1 },
+		func(c string) bool { return sameWord(c) && levenshtein.ComputeDistance(c, name) == 1 },
 		func(c string) bool {
-			return levenshtein.ComputeDistance(c, name) == 2 && (len(name) > 6 || letters(c) == letters(name))
+			return levenshtein.ComputeDistance(c, name) == 2 && (sameWord(c) && len(name) > 6 || letters(c) == letters(name))
 		},
 		func(c string) bool { return len(stem) >= 3 && strings.HasSuffix(c, stem) },
 	} {
