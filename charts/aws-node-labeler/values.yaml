@@ -41,6 +41,9 @@ instanceTagger:
   enabled: false
   # LABEL or LABEL=TAGKEY.
   labels: []
+  # Keys of the tags to copy from the Auto Scaling group or the node group, such as
+  # [Team, "billing:*"].
+  inheritTags: []
   # Any of instance, volume and network-interface.
   resources: [instance]
 

@@ -111,6 +111,8 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 	if m.mode.tagger {
 		m.tagger, err = tagger.New(tagger.Config{
 			Policy: m.policy, Nodes: cache, AWS: client, Store: m.store, Events: events, Metrics: measures, WithLabeler: m.mode.labeler,
+			// The account that the controllers act as may have no right to watch pods.
+			Pods: c.Client.CoreV1(),
 		})
 		if err != nil {
 			return err

@@ -112,8 +112,9 @@ func (m *manager) loadPolicy() (err error) {
 	m.policy.ClusterID = cmp.Or(m.policy.ClusterID, m.aws.ClusterID())
 
 	switch {
-	case m.mode.tagger && len(m.policy.InstanceTags) == 0:
-		return fmt.Errorf("the %s controller has nothing to write; set --%s, or instanceTags in the policy file", taggerName, policy.FlagTaggerLabels)
+	case m.mode.tagger && !m.policy.HasTags():
+		return fmt.Errorf("the %s controller has nothing to write; set --%s, --%s, or instanceTags in the policy file",
+			taggerName, policy.FlagTaggerLabels, policy.FlagTaggerInherit)
 	case m.mode.tagger && m.policy.ClusterID == "":
 		return fmt.Errorf("the %s controller needs a cluster ID; set --%s, or KubernetesClusterID in the cloud config", taggerName, policy.FlagClusterID)
 	}

@@ -1,8 +1,10 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
@@ -20,7 +22,7 @@ import (
 const kindRecord plan.Kind = "record"
 
 func newCleanupCommand(o *options) *cobra.Command {
-	var confirm bool
+	var confirm, withTags bool
 	var selector string
 	cmd := &cobra.Command{
 		Use:   "cleanup [NODE...]",
@@ -28,7 +30,10 @@ func newCleanupCommand(o *options) *cobra.Command {
 		Long: `Remove the labels, annotations, taints and records that the controllers set, and the startup
 taint. Without --confirm it only shows what it would remove.
 
-Stop the controllers first, or they put it all back. Tags in AWS stay.`,
+Stop the controllers first, or they put it all back.
+
+Tags in AWS stay unless you add --tags. Decide that now: the record of which tags the
+tagger wrote is removed in either case.`,
 		ValidArgsFunction: o.completeNodes,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			s, origin, err := o.connect(cmd)
@@ -49,8 +54,17 @@ Stop the controllers first, or they put it all back. Tags in AWS stay.`,
 				}
 			}
 
+			var untagged map[string]*untagging
+			if withTags {
+				if untagged, err = s.untagAll(found, confirm); err != nil {
+					return err
+				}
+			} else if slices.ContainsFunc(found, func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] != "" }) && !confirm {
+				note(cmd, "The tagger's tags will stay in AWS for good. Add --tags to remove them too.")
+			}
+
 			// A failure still shows what was removed before it.
-			doc, failure := s.cleanAll(found, confirm)
+			doc, failure := s.cleanAll(found, untagged, confirm)
 			if err := o.output.print(cmd.OutOrStdout(), doc); err != nil {
 				return err
 			}
@@ -65,28 +79,39 @@ Stop the controllers first, or they put it all back. Tags in AWS stay.`,
 		},
 	}
 	cmd.Flags().BoolVar(&confirm, "confirm", false, "Make the changes.")
+	cmd.Flags().BoolVar(&withTags, "tags", false, "Also remove the tags that the tagger wrote, and put back the values that it replaced. This needs AWS credentials.")
 	addSelectorFlag(cmd, &selector)
 	return cmd
 }
 
-func (s session) cleanAll(found []v1.Node, confirm bool) (planDocument, error) {
-	ctx, client, p, progress := s.cmd.Context(), s.kube, s.policy, progressOf(s.cmd)
+func (s session) cleanAll(found []v1.Node, untagged map[string]*untagging, confirm bool) (planDocument, error) {
+	progress := progressOf(s.cmd)
 	defer progress.clear()
-	doc := planDocument{Nodes: []nodeReport{}}
+	doc, blocked := planDocument{Nodes: []nodeReport{}}, 0
 	for i := range found {
-		node := &found[i]
+		node, tags := &found[i], cmp.Or(untagged[found[i].Name], &untagging{})
+		if tags.obstacle != "" {
+			// Cleaning the Node would lose the record of the tags that are left.
+			blocked++
+			doc.Nodes = append(doc.Nodes, nodeReport{Node: node.Name, Unknown: tags.obstacle, Entries: append([]entry{}, tags.entries...)})
+			continue
+		}
 		if confirm {
 			progress.show("Cleaning Nodes", i, len(found))
 			var err error
-			if node, err = clean(ctx, client, p, node); apierrors.IsNotFound(err) {
+			if node, err = clean(s.cmd.Context(), s.kube, s.policy, node); apierrors.IsNotFound(err) {
 				continue
 			} else if err != nil {
 				return doc, fmt.Errorf("stopped after %d of %d Nodes: %w", i, len(found), err)
 			}
 		}
-		if report := cleanupReport(p, node); len(report.Entries) > 0 || report.Unknown != "" {
+		report := cleanupReport(s.policy, node)
+		if report.Entries = append(report.Entries, tags.entries...); len(report.Entries) > 0 || report.Unknown != "" {
 			doc.Nodes = append(doc.Nodes, report)
 		}
+	}
+	if blocked > 0 && confirm {
+		return doc, fmt.Errorf("%d of %d Nodes were left as they are, because some of their tags remain; remove the cause and run this again, or leave out --tags", blocked, len(found))
 	}
 	return doc, nil
 }

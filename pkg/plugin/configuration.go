@@ -99,7 +99,7 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 		return s, "", err
 	}
 	if !f.Tagger {
-		s.policy.InstanceTags = nil
+		s.policy.InstanceTags, s.policy.Inherited = nil, nil
 	}
 	origin = fmt.Sprintf("Using the controller's configuration, from the status %s.", f)
 	switch {

@@ -31,6 +31,7 @@ func newExplainCommand(o *options) *cobra.Command {
 			s := subjects[0]
 			doc := explanation{nodeReport: reportOn(p, s), read: s.instance != nil}
 			if doc.read {
+				doc.Entries = append(doc.Entries, doc.tagsAtRest...)
 				doc.Entries = append(doc.Entries, entriesOf(slices.Concat(plan.Unmatched(p, s.instance), plan.Unselected(p, s.instance)), nil)...)
 			}
 			doc.Held = whyHeld(p, s, doc.Unknown)

@@ -31,7 +31,7 @@ their own policy as well. The region decides the partition in the ARNs.`,
 			if err != nil {
 				return err
 			}
-			if len(p.InstanceTags) > 0 && p.ClusterID == "" {
+			if p.HasTags() && p.ClusterID == "" {
 				return fmt.Errorf("tag writes are scoped to a cluster; set --%s", policy.FlagClusterID)
 			}
 			if !anyAttached && (p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface)) {
@@ -55,13 +55,20 @@ type iamPolicy struct {
 }
 
 type iamStatement struct {
-	Sid      string
-	Effect   string
-	Action   []awsapi.Action
-	Resource []string
-	// Condition has the values by operator and key.
-	Condition map[string]map[string][]string `json:",omitempty"`
+	Sid       string
+	Effect    string
+	Action    []awsapi.Action
+	Resource  []string
+	Condition iamCondition `json:",omitempty"`
 }
+
+// iamCondition has the values by operator and key.
+type iamCondition map[string]map[string][]string
+
+const tagKeys = "aws:TagKeys"
+
+// literally escapes a tag key for IAM's operators that have wildcards.
+var literally = strings.NewReplacer("*", "${*}", "?", "${?}")
 
 // rows is unused: a policy is printed as JSON by default.
 func (iamPolicy) rows() [][]string { return nil }
@@ -80,10 +87,7 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 			})
 		}
 	}
-	var keys, scoped, unscoped []string
-	for _, tag := range p.InstanceTags {
-		keys = append(keys, tag.Key)
-	}
+	var scoped, unscoped []string
 	for _, resource := range p.Resources {
 		switch arn := fmt.Sprintf("arn:%s:ec2:*:*:%s/*", partition, resource); {
 		case !p.Tags(resource):
@@ -94,12 +98,8 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 		}
 	}
 
-	allowWrites := func(sid string, resources []string) map[string]map[string][]string {
-		condition := map[string]map[string][]string{
-			"ForAllValues:StringEquals": {"aws:TagKeys": keys},
-			// ForAllValues holds for a call without tags, and that deletes them all.
-			"Null": {"aws:TagKeys": {"false"}},
-		}
+	allowWrites := func(sid string, resources []string) iamCondition {
+		condition := tagKeysCondition(p)
 		doc.Statement = append(doc.Statement, iamStatement{
 			Sid: sid, Effect: "Allow", Action: []awsapi.Action{awsapi.CreateTags, awsapi.DeleteTags}, Resource: resources, Condition: condition,
 		})
@@ -115,6 +115,28 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 		allowWrites("TagAttached", unscoped)
 	}
 	return doc
+}
+
+// tagKeysCondition holds for a call that names only the tagger's keys.
+func tagKeysCondition(p *policy.Policy) iamCondition {
+	// ForAllValues holds for a call without tags, and that deletes them all.
+	condition := iamCondition{"Null": {tagKeys: {"false"}}}
+	operator, escape := "ForAllValues:StringEquals", strings.NewReplacer()
+	if slices.ContainsFunc(p.Inherited, func(pattern policy.TagPattern) bool { return !pattern.IsLiteral() }) {
+		operator, escape = "ForAllValues:StringLike", literally
+	}
+	var keys []string
+	for _, tag := range p.InstanceTags {
+		keys = append(keys, escape.Replace(tag.Key))
+	}
+	for _, pattern := range p.Inherited {
+		keys = append(keys, pattern.Text)
+	}
+	condition[operator] = map[string][]string{tagKeys: keys}
+	if never := p.NeverInherited(); len(never) > 0 {
+		condition["ForAllValues:StringNotLike"] = map[string][]string{tagKeys: never}
+	}
+	return condition
 }
 
 // sidFor names the statement for one of the tags that name a cluster.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +38,9 @@ type subject struct {
 	phase    plan.Phase
 	// resourceTags has the tags of what the tagger writes to, by ID.
 	resourceTags map[string]map[string]string
+	podLabels    map[string]string
+	// taggerErr and podsErr say why a source of the tagger's could not be read.
+	taggerErr, podsErr error
 }
 
 func (o *options) client() (kubernetes.Interface, error) {
@@ -76,16 +78,29 @@ func getNodes(ctx context.Context, client kubernetes.Interface, names []string, 
 	return found, nil
 }
 
-// readLive reads Nodes from the cluster and their instances from AWS.
+// readLive reads Nodes from the cluster, and all that their plans need.
 func (s session) readLive(names []string, selector string) ([]subject, error) {
-	ctx, kube, p, config := s.cmd.Context(), s.kube, s.policy, s.aws
-	progress := progressOf(s.cmd)
+	ctx, p, progress := s.cmd.Context(), s.policy, progressOf(s.cmd)
 	defer progress.clear()
 	progress.show("Listing Nodes", 0, 0)
-	found, err := getNodes(ctx, kube, names, selector)
+	found, err := getNodes(ctx, s.kube, names, selector)
 	if err != nil {
 		return nil, err
 	}
+	subjects, client, err := s.readInstances(found, progress.show)
+	if err != nil || client == nil {
+		return subjects, err
+	}
+	if err := findPhases(ctx, s.kube, p, subjects); err != nil {
+		return nil, err
+	}
+	readPodLabels(ctx, s.kube, p, subjects)
+	return subjects, readResourceTags(ctx, client, subjects, func(s subject) []plan.Resource { return plan.Resources(p, s.instance) })
+}
+
+// readInstances returns a subject for each Node. The client is nil if none is an instance.
+func (s session) readInstances(found []v1.Node, progress func(what string, done, total int)) ([]subject, *awsapi.Client, error) {
+	ctx, config := s.cmd.Context(), s.aws
 	subjects, ids := make([]subject, len(found)), sets.New[plan.InstanceID]()
 	for i := range found {
 		subjects[i].node = &found[i]
@@ -95,26 +110,23 @@ func (s session) readLive(names []string, selector string) ([]subject, error) {
 		}
 	}
 	if ids.Len() == 0 {
-		return subjects, nil
+		return subjects, nil, nil
 	}
 
 	client, err := config.Connect(ctx, metrics.New())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	snapshots, err := instances.ReadOnce(ctx, client, p, sets.List(ids), progress.show)
+	snapshots, err := instances.ReadOnce(ctx, client, s.policy, sets.List(ids), progress)
 	if err != nil {
-		return nil, awsError(client, err)
+		return nil, nil, awsError(client, err)
 	}
 	for i := range subjects {
 		if id, ok := plan.ParseProviderID(subjects[i].node.Spec.ProviderID); ok {
-			subjects[i].instance, subjects[i].unknown = snapshots[id].Current, snapshots[id].Err
+			subjects[i].instance, subjects[i].unknown, subjects[i].taggerErr = snapshots[id].Current, snapshots[id].Err, snapshots[id].TaggerErr
 		}
 	}
-	if err := findPhases(ctx, kube, p, subjects); err != nil {
-		return nil, err
-	}
-	return subjects, readResourceTags(ctx, client, p, subjects)
+	return subjects, client, nil
 }
 
 func findPhases(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) (err error) {
@@ -131,23 +143,6 @@ func findPhases(ctx context.Context, kube kubernetes.Interface, p *policy.Policy
 			return err
 		}
 	}
-	return nil
-}
-
-func readResourceTags(ctx context.Context, client *awsapi.Client, p *policy.Policy, subjects []subject) error {
-	all := map[string]map[string]string{}
-	var attached []string
-	for i, s := range subjects {
-		if s.instance != nil {
-			subjects[i].resourceTags, all[string(s.instance.ID)] = all, s.instance.Tags
-			attached = append(attached, plan.AttachedIDs(plan.Resources(p, s.instance))...)
-		}
-	}
-	tags, err := client.ResourceTags(ctx, attached)
-	if err != nil {
-		return awsError(client, err)
-	}
-	maps.Copy(all, tags)
 	return nil
 }
 

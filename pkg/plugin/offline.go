@@ -39,7 +39,7 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 			s.unknown = errors.New("the instance is terminated, or not running yet")
 		} else {
 			s.instance, _ = facts.Assemble(p, sources, plan.InstanceID(id), func(source *facts.Source, key string) facts.Answer {
-				if d.answers[source][key] == nil {
+				if d.answers[source][key] == nil && source.DecidesNodes(p) {
 					lacking.Insert(source.Output.Command)
 				}
 				return d.answers[source][key]

@@ -26,6 +26,9 @@ type nodeReport struct {
 	Identity string           `json:"identityMismatch,omitempty"`
 	Record   plan.RecordState `json:"record,omitempty"`
 	Entries  []entry          `json:"entries"`
+
+	// tagsAtRest has the tagger's entries that only explain shows.
+	tagsAtRest []entry
 }
 
 // entry is one tag or rule entry and its fate, or a change that has neither.
@@ -40,6 +43,9 @@ type entry struct {
 	Old      string    `json:"old,omitempty"`
 	Result   string    `json:"result"`
 	Detail   string    `json:"detail,omitempty"`
+
+	// key is set for a change to one of the tagger's tags.
+	key string
 }
 
 func (e entry) source() string {
@@ -96,7 +102,9 @@ func reportOn(p *policy.Policy, s subject) nodeReport {
 		r.Identity = result.Identity.Error()
 	} else if s.resourceTags != nil {
 		s.node = result.Node
-		r.Entries = append(r.Entries, taggerEntries(p, s)...)
+		var due []entry
+		due, r.tagsAtRest = taggerEntries(p, s)
+		r.Entries = append(r.Entries, due...)
 	}
 	return r
 }
@@ -120,27 +128,6 @@ func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
 	}
 	for _, change := range changes {
 		entries = append(entries, entry{Kind: change.Kind, Target: change.Target, Old: change.Old, Result: string(change.Action)})
-	}
-	return entries
-}
-
-func taggerEntries(p *policy.Policy, s subject) []entry {
-	record, known := plan.ReadTagRecord(s.node)
-	if !known {
-		return []entry{{Kind: plan.KindTag, Result: resultNotWritten, Detail: newerRecord}}
-	}
-	var entries []entry
-	for _, resource := range plan.Resources(p, s.instance) {
-		result := plan.ForResource(p, plan.TagInput{
-			Node: s.node, Instance: s.instance, Resource: resource, Actual: s.resourceTags[resource.ID], Written: record[resource.ID],
-		})
-		for _, e := range entriesOf(nil, result.Changes) {
-			e.Resource = resource.ID
-			entries = append(entries, e)
-		}
-		for _, problem := range result.Problems {
-			entries = append(entries, entry{Resource: resource.ID, Kind: plan.KindTag, Result: resultNotWritten, Detail: problem})
-		}
 	}
 	return entries
 }

@@ -47,7 +47,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 	late := alone
 	late.lateEvery = 50
 
-	return []benchCase{
+	return append([]benchCase{
 		// One Node has nothing to share its calls with: its instance's and its group's.
 		overhead("one-node", 2, nil, oneByOne),
 		overhead("100-default", 4, nil, burst(100)),
@@ -118,7 +118,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 			arms:    []arm{{"webhook", webhookBurst(alone)}},
 			targets: []target{{figure: atCreation, arm: "webhook", atLeast: true, bound: 99}},
 		},
-	}, nil
+	}, taggerCases(p)...), nil
 }
 
 // chartFlags returns the arguments that the chart renders, and the policy.

@@ -39,6 +39,10 @@ const (
 	kibPerNode   figure = "peak KiB per Node"
 	ownCalls     figure = "× the time of its own calls"
 	atCreation   figure = "% labelled at creation"
+	tagCalls     figure = "CreateTags calls"
+	ofBucket     figure = "× the time that EC2's token bucket allows"
+	overtaking   figure = "seconds for a new change"
+	addedMiB     figure = "MiB added to the peak"
 )
 
 type sample map[figure]float64

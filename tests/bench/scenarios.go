@@ -84,12 +84,16 @@ func burst(n int) func(setup) scenario {
 	}
 }
 
+func (r *rig) ec2() *ec2.Client {
+	return ec2.NewFromConfig(aws.Config{
+		Region: fakeaws.Region, BaseEndpoint: new(r.aws.URL()), Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
+	})
+}
+
 // oneByHand is the least that oneByOne could take in standalone mode: one create,
 // one call through the SDK and one write, with no controller.
 func oneByHand(ctx context.Context, r *rig) (sample, error) {
-	client := ec2.NewFromConfig(aws.Config{
-		Region: fakeaws.Region, BaseEndpoint: new(r.aws.URL()), Credentials: credentials.NewStaticCredentialsProvider("dummy", "dummy", ""),
-	})
+	client := r.ec2()
 	time.Sleep(5 * time.Second)
 	instances, nodes := r.launch(1+loneNodes, harness.Startup)
 	var times []float64

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,11 +36,18 @@ func (s statement) allows(action, arn string, resourceTags, callTags tags) bool 
 					values = []string{resourceTags[tag]}
 				}
 			}
+			like := func(value string) bool {
+				return slices.ContainsFunc(wanted, func(pattern string) bool {
+					return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(value)
+				})
+			}
 			subset := sets.New(wanted...).HasAll(values...)
 			allowed = allowed && map[string]bool{
-				"Null":                      (len(values) == 0) == (wanted[0] == "true"),
-				"StringEquals":              subset && len(values) > 0,
-				"ForAllValues:StringEquals": subset,
+				"Null":                       (len(values) == 0) == (wanted[0] == "true"),
+				"StringEquals":               subset && len(values) > 0,
+				"ForAllValues:StringEquals":  subset,
+				"ForAllValues:StringLike":    !slices.ContainsFunc(values, func(value string) bool { return !like(value) }),
+				"ForAllValues:StringNotLike": !slices.ContainsFunc(values, like),
 			}[operator]
 		}
 	}
@@ -48,7 +56,7 @@ func (s statement) allows(action, arn string, resourceTags, callTags tags) bool 
 
 func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	e := newEnv(t)
-	flags := []string{autoscalerTags, clusterID, allResources, "--instance-tagger-labels=job",
+	flags := []string{autoscalerTags, clusterID, allResources, "--instance-tagger-labels=job", "--instance-tagger-inherit-tags=k*",
 		policyFlag(t, "rules: [{labels: {storage: '${storage}', zone-id: '${zone-id}', a: '${subnet-tag:a}${nodegroup-tag:a}'}}]")}
 	var iam struct{ Statement []statement }
 	e.must(json.Unmarshal([]byte(e.plugin(append([]string{"iam-policy"}, flags...)...).ok(t)), &iam))
@@ -76,6 +84,7 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	}})
 
 	instance := e.aws.Launch(fakeaws.Instance{Group: "web", Nodegroup: "web"})
+	e.aws.Tag(fakeaws.NodegroupID("web"), tags{"kind": "web"})
 	resources := []string{instance.ID, instance.Volumes[0].ID, instance.Interfaces[0].ID}
 	for _, id := range resources {
 		e.aws.Tag(id, tags{"kubernetes.io/cluster/demo": "owned"})
@@ -84,7 +93,7 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	name := e.joinWithLabels(instance, tags{"job": "a"})
 	e.eventually(name, label("zone-id", "use1-az4"))
 	for _, id := range resources {
-		e.waitTags(id, tags{"job": "a"})
+		e.waitTags(id, tags{"job": "a", "kind": "web"})
 	}
 	e.edit(name, dropLabel("job"))
 	for _, id := range resources {
@@ -110,6 +119,7 @@ func TestIAMPolicyAllowsExactlyTheCallsThatAreMade(t *testing.T) {
 	for what, call := range map[string]fakeaws.Call{
 		"another key":                {Action: "CreateTags", IDs: resources[:1], Tags: tags{"job": "a", "Name": "x"}},
 		"another cluster's instance": {Action: "CreateTags", IDs: []string{foreign.ID}, Tags: tags{"job": "a"}},
+		"a reserved key":             {Action: "CreateTags", IDs: resources[:1], Tags: tags{"kubernetes.io/cluster/other": "owned"}},
 		"deleting every tag":         {Action: "DeleteTags", IDs: resources[:1]},
 	} {
 		if allowed(call) {

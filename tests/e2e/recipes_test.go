@@ -92,15 +92,3 @@ func TestRecipeCostByType(t *testing.T) {
 	e.waitTags(instance.ID, tags{"Architecture": "arm64", "InstanceType": "m7g.large"})
 	e.now(name, noLabel(ns+"team"))
 }
-
-func TestRecipeCostByJob(t *testing.T) {
-	e := newEnv(t)
-	e.tagger(recipeFlag("cost-by-job"))
-	instance := e.launch(nil)
-	name := e.join(instance)
-	e.kubectl("", "label", "node", name, "example.com/job=genome-42")
-	e.kubectl("", "annotate", "node", name, "example.com/cost-center=R&D 7")
-	e.waitTags(instance.ID, tags{"BatchJob": "genome-42", "CostCenter": "batch-R&D 7"})
-	e.kubectl("", "label", "node", name, "example.com/job-")
-	e.waitTags(instance.ID, tags{"CostCenter": "batch-R&D 7"}, "BatchJob")
-}

@@ -45,6 +45,13 @@ metadata:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
+{{- /* A policy file that is mounted by hand may use a pod label too. */}}
+{{- if and .Values.instanceTagger.enabled (or (contains "pod-label:" (include "labeler.policy" .)) (include "labeler.arg" (list . "node-labeler-config"))) }}
+# For tags from a pod label.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [watch]
+{{- end }}
 # To check who asks for /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

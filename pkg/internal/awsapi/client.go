@@ -36,7 +36,7 @@ const (
 	// These are hard limits on requests a second, retries included. The whole
 	// account shares EC2's buckets, which refill at 20 for reads and 10 for writes.
 	readRate, readBurst   = 10, 50
-	writeRate, writeBurst = 8, 50
+	writeRate, writeBurst = 9, 80
 )
 
 // Client has a client for each service that the product calls. Use them through

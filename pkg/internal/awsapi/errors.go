@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -51,11 +53,22 @@ func FailureOf(err error) Failure {
 	}
 }
 
+// passingCodes blame the caller's credentials or AWS itself, and so say nothing about
+// the resources or the tags in a call.
+var passingCodes = sets.New(
+	"AuthFailure", "Blocked", "ExpiredToken", "ExpiredTokenException", "IncompleteSignature", "InvalidClientTokenId", "InvalidSignatureException",
+	"MissingAuthenticationToken", "OptInRequired", "PendingVerification", "RequestExpired", "SignatureDoesNotMatch", "UnrecognizedClientException",
+	"InternalError", "InternalFailure", "RequestTimeout", "RequestTimeoutException", "ServiceUnavailable", "Unavailable", "UnknownError",
+)
+
 // IsRefusal reports whether AWS understood a tag write and would refuse it
-// again, because of a resource or a tag in it.
+// again, because of a resource or a tag in it. An unknown code counts as a refusal.
 func IsRefusal(err error) bool {
-	code := codeOf(err)
-	return FailureOf(err) == Denied || code == "TagLimitExceeded" || strings.HasPrefix(code, "InvalidParameter")
+	if response, ok := errors.AsType[*awshttp.ResponseError](err); ok && response.HTTPStatusCode() >= http.StatusInternalServerError {
+		return false
+	}
+	code, failure := codeOf(err), FailureOf(err)
+	return failure == Denied || failure == Other && code != "" && !passingCodes.Has(code)
 }
 
 // RemedyFor returns advice to append to the message of a refusal, where the
@@ -64,6 +77,8 @@ func RemedyFor(err error) string {
 	switch code := codeOf(err); {
 	case code == "TagLimitExceeded":
 		return fmt.Sprintf("; EC2's limit is %d tags, so remove some", policy.MaxTagsPerResource)
+	case code == "TagPolicyViolation":
+		return "; a tag policy of your AWS organization forbids this value or this spelling of the key"
 	case strings.HasPrefix(code, "InvalidParameter"):
 		return "; EC2 refuses the key or the value, so change the label, or rename the tag with LABEL=TAGKEY or under instanceTags"
 	default:

@@ -90,6 +90,12 @@ func UsedBy(p *policy.Policy) []*Source {
 	return slices.DeleteFunc(slices.Clone(All), func(s *Source) bool { return !s.isMerged(p) && !s.supplies(p.Uses) })
 }
 
+// DecidesNodes reports whether labels or taints depend on the source. One that only
+// the tagger needs never makes an instance unknown, and so never holds a Node.
+func (s *Source) DecidesNodes(p *policy.Policy) bool {
+	return s.isMerged(p) || s.supplies(p.RulesUse)
+}
+
 func (s *Source) isMerged(p *policy.Policy) bool { return s.merged != nil && s.merged(p) }
 
 func (s *Source) supplies(isUsed func(policy.FactKind) bool) bool {
@@ -135,7 +141,8 @@ func Specs() []policy.FactSpec {
 }
 
 // Assemble builds an instance from the answers of the sources. lookUp returns nil
-// for an answer that it does not have, and that source's facts are then unread.
+// for an answer that it does not have, and that source's facts are then unread. The
+// instance is complete if it has the answers that decide Nodes.
 func Assemble(p *policy.Policy, sources []*Source, id plan.InstanceID, lookUp func(source *Source, key string) Answer) (instance *plan.Instance, complete bool) {
 	instance, complete = &plan.Instance{ID: id}, true
 	for _, source := range sources {
@@ -146,7 +153,7 @@ func Assemble(p *policy.Policy, sources []*Source, id plan.InstanceID, lookUp fu
 		if answer := lookUp(source, key); answer != nil {
 			answer.AddTo(instance)
 		} else {
-			complete, instance.Unread = false, slices.Concat(instance.Unread, source.facts(p))
+			complete, instance.Unread = complete && !source.DecidesNodes(p), slices.Concat(instance.Unread, source.facts(p))
 		}
 	}
 	return instance, complete

@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,7 +15,7 @@ import (
 )
 
 // ReadOnce reads the instances without a Store, as the plugin does. It stops at
-// the first call that fails. An instance of which AWS does not show a part has
+// the first call that fails, unless only the tagger needs it. An instance of which AWS does not show a part has
 // a Snapshot with only Err.
 func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids []plan.InstanceID, progress func(what string, done, total int)) (map[plan.InstanceID]Snapshot, error) {
 	return readMissing(ctx, client, p, map[*facts.Source]facts.Answers{}, ids, progress)
@@ -33,6 +34,7 @@ func ReadForecast(ctx context.Context, client *awsapi.Client, p *policy.Policy, 
 func readMissing(ctx context.Context, client *awsapi.Client, p *policy.Policy, answers map[*facts.Source]facts.Answers, ids []plan.InstanceID, progress func(string, int, int)) (map[plan.InstanceID]Snapshot, error) {
 	sources := facts.UsedBy(p)
 	snapshots := make(map[plan.InstanceID]Snapshot, len(ids))
+	failures := map[*facts.Source]error{}
 	lookUp := func(source *facts.Source, key string) facts.Answer { return answers[source][key] }
 
 	for i, source := range sources {
@@ -50,8 +52,11 @@ func readMissing(ctx context.Context, client *awsapi.Client, p *policy.Policy, a
 			progress("Reading each "+source.Name, done, keys.Len())
 			done += len(batch)
 			found, err := source.Read(ctx, client, p, batch)
-			if err != nil {
+			if err != nil && source.DecidesNodes(p) {
 				return nil, err
+			}
+			if failures[source] = err; err != nil {
+				break
 			}
 			maps.Copy(answers[source], found)
 		}
@@ -59,8 +64,12 @@ func readMissing(ctx context.Context, client *awsapi.Client, p *policy.Policy, a
 	for _, id := range ids {
 		var snapshot Snapshot
 		instance, complete := facts.Assemble(p, sources, id, func(source *facts.Source, key string) facts.Answer {
-			if answers[source][key] == nil {
-				snapshot.Err = &ReadError{Source: source, Key: key, Region: client.Region, Err: source.NotShown}
+			switch err := (&ReadError{Source: source, Key: key, Region: client.Region, Err: cmp.Or(failures[source], source.NotShown)}); {
+			case answers[source][key] != nil:
+			case source.DecidesNodes(p):
+				snapshot.Err = err
+			default:
+				snapshot.TaggerErr = err
 			}
 			return answers[source][key]
 		})

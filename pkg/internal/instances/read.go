@@ -136,10 +136,16 @@ func (s *Store) askLocked(id plan.InstanceID, notBefore time.Time) *entry {
 // assembleLocked brings the entry's snapshot up to date with its records, and
 // asks for the reads that it lacks.
 func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
-	e.records, e.oldest, e.Err = e.records[:0], nil, nil
+	e.records, e.oldest, e.Err, e.TaggerErr = e.records[:0], nil, nil, nil
 	current, known := facts.Assemble(s.Policy, s.sources, id, func(source *facts.Source, key string) facts.Answer {
 		r := s.recordLocked(thing{source, key})
 		e.records = append(e.records, r)
+		if s.forTagger.Has(source) {
+			if s.wantLocked(r, running, ever); r.err != nil {
+				e.TaggerErr = s.errorOf(r.thing, r.err)
+			}
+			return r.current
+		}
 		switch isJoining := !e.notBefore.IsZero(); {
 		case isJoining && source.Keeps == 0:
 			s.wantLocked(r, joining, e.notBefore)
@@ -325,7 +331,7 @@ func (s *Store) publish(updated sets.Set[*record]) {
 		}
 		before, wasWaiting := e.Snapshot, e.waiting
 		s.assembleLocked(id, e)
-		changed := e.Reads != before.Reads || e.waiting != wasWaiting || fmt.Sprint(e.Err) != fmt.Sprint(before.Err)
+		changed := e.Reads != before.Reads || e.waiting != wasWaiting || fmt.Sprint(e.Err, e.TaggerErr) != fmt.Sprint(before.Err, before.TaggerErr)
 		if changed || updated.Has(e.records[0]) {
 			news[id] = changed
 		}

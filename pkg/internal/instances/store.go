@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
@@ -39,7 +40,9 @@ type Config struct {
 // Store reads instances in shared batches, and caches them by instance ID.
 type Store struct {
 	Config
-	sources   []*facts.Source
+	sources []*facts.Source
+	// forTagger has those of the sources that decide no Node.
+	forTagger sets.Set[*facts.Source]
 	lanes     map[route]*lane
 	names     *lane
 	listeners []Listener
@@ -74,6 +77,8 @@ type Snapshot struct {
 	// Reads is out of date. Since is when that began.
 	Err   error
 	Since time.Time
+	// TaggerErr is a *ReadError for a source that only the tagger needs.
+	TaggerErr error
 }
 
 // ReadError says what could not be read, where and why.
@@ -92,14 +97,18 @@ func (e *ReadError) Unwrap() error { return e.Err }
 // NewStore returns a Store that calls nothing until Run.
 func NewStore(config Config) *Store {
 	s := &Store{
-		Config:   config,
-		sources:  facts.UsedBy(config.Policy),
-		lanes:    map[route]*lane{},
-		entries:  map[plan.InstanceID]*entry{},
-		records:  map[thing]*record{},
-		answered: make(chan struct{}),
+		Config:    config,
+		sources:   facts.UsedBy(config.Policy),
+		forTagger: sets.New[*facts.Source](),
+		lanes:     map[route]*lane{},
+		entries:   map[plan.InstanceID]*entry{},
+		records:   map[thing]*record{},
+		answered:  make(chan struct{}),
 	}
 	for _, source := range s.sources {
+		if !source.DecidesNodes(s.Policy) {
+			s.forTagger.Insert(source)
+		}
 		for u := range urgencies {
 			p := newPace(u)
 			for l := range levels {

@@ -33,8 +33,8 @@ func adviceFor(p *policy.Policy, key, value string) string {
 		return fmt.Sprintf("the key differs in letter case from the %q that the policy reads; rename the tag, or correct the policy", meant)
 	case strings.TrimSpace(key) != key:
 		return "the key starts or ends with a space, and no flag can name such a key; rename the tag"
-	case p.Writes(key):
-		return "the tagger writes this tag, so it cannot also be read"
+	case p.Writes(key) && !p.Inherits(key):
+		return "the tagger writes this tag"
 	case isAutoscalerTag:
 		return "--" + policy.FlagAutoscalerTags + " would read it"
 	}

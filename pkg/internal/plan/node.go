@@ -122,8 +122,9 @@ func Cleanup(p *policy.Policy, node *v1.Node) Result {
 	e.removeTaints()
 	removeStartupTaint(p, e.node)
 	newRecord().write(e.node, false)
-	delete(e.node.Annotations, TagRecordAnnotation)
-	return Result{Node: e.node, Changes: diff(node, e.node), Record: state}
+	changes := diff(node, e.node)
+	removeTagRecord(e.node)
+	return Result{Node: e.node, Changes: changes, Record: state}
 }
 
 // edit is one Node being brought in line with what is wanted.

@@ -34,11 +34,11 @@ func TestRecordsOfVersion1(t *testing.T) {
 
 	node := nodeWith()
 	node.Annotations[TagRecordAnnotation] = tagRecordV1
-	if record, known := ReadTagRecord(node); !known || record["i-0123456789abcdef0"]["Team"] != "ml" || Differs(node, record.On(node)) {
+	if record, known := ReadTagRecord(p, node); !known || record.Claims["i-0123456789abcdef0"]["Team"].Value != "ml" || Differs(node, record.On(p, node)) {
 		t.Errorf("read the tagger's record as %v", record)
 	}
 	node.Annotations[TagRecordAnnotation] = `{"version":2,"tags":[]}`
-	if _, known := ReadTagRecord(node); known {
+	if _, known := ReadTagRecord(p, node); known {
 		t.Error("a newer record of the tagger's was taken as known")
 	}
 }

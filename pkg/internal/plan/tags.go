@@ -8,8 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -21,18 +19,17 @@ type Resource struct {
 
 // Resources lists what the tagger is to tag for an instance.
 func Resources(p *policy.Policy, instance *Instance) []Resource {
-	var resources []Resource
-	add := func(resourceType policy.ResourceType, ids ...string) {
-		for _, id := range ids {
-			if id != "" && p.Tags(resourceType) {
-				resources = append(resources, Resource{Type: resourceType, ID: id})
-			}
-		}
+	return slices.DeleteFunc(AllResources(instance), func(r Resource) bool { return !p.Tags(r.Type) })
+}
+
+// AllResources lists what the tagger could tag under any policy.
+func AllResources(instance *Instance) []Resource {
+	resources := []Resource{{Type: policy.ResourceInstance, ID: string(instance.ID)}}
+	for _, id := range instance.LaunchVolumes {
+		resources = append(resources, Resource{Type: policy.ResourceVolume, ID: id})
 	}
-	add(policy.ResourceInstance, string(instance.ID))
-	add(policy.ResourceVolume, instance.LaunchVolumes...)
-	add(policy.ResourceNetworkInterface, instance.PrimaryInterface)
-	return resources
+	resources = append(resources, Resource{Type: policy.ResourceNetworkInterface, ID: instance.PrimaryInterface})
+	return slices.DeleteFunc(resources, func(r Resource) bool { return r.ID == "" })
 }
 
 // AttachedIDs returns the IDs of the resources whose tags do not come with
@@ -49,24 +46,32 @@ func AttachedIDs(resources []Resource) []string {
 
 // TagInput is what the plan for one resource is made from.
 type TagInput struct {
-	Node     *v1.Node
-	Instance *Instance
+	TagSources
 	Resource Resource
-	// Actual holds the resource's tags, and Written those that the tagger wrote.
-	Actual, Written map[string]string
+	// Actual holds the resource's tags, and Claims those that the tagger wrote.
+	Actual map[string]string
+	Claims Claims
 }
 
 // TagResult is the plan for one resource.
 type TagResult struct {
 	Create map[string]string
+	// Restore has the old values to put back.
+	Restore map[string]string
 	// Delete has the values too, so that EC2 spares a tag that has just changed.
 	Delete map[string]string
-	// Written is what to record before making the calls. It already claims the
-	// new keys, so a crash in between cannot orphan them.
-	Written map[string]string
+	// Claims is what to record before making the calls. It already has the new
+	// keys, so a crash in between cannot orphan them.
+	Claims Claims
+	// Values has what each tag should be, apart from those that have a problem.
+	Values []TagValue
 	// Problems has a cause and a remedy for each tag that cannot be written.
 	Problems []string
 	Changes  []Change
+}
+
+func newTagResult() TagResult {
+	return TagResult{Create: map[string]string{}, Restore: map[string]string{}, Delete: map[string]string{}, Claims: Claims{}}
 }
 
 var metadataTagKey = regexp.MustCompile(`^[A-Za-z0-9+\-=.,_:@]+$`)
@@ -74,63 +79,78 @@ var metadataTagKey = regexp.MustCompile(`^[A-Za-z0-9+\-=.,_:@]+$`)
 // ForResource plans the tags of one resource. The caller has checked the
 // Node's identity.
 func ForResource(p *policy.Policy, in TagInput) TagResult {
-	r := TagResult{Create: map[string]string{}, Delete: map[string]string{}, Written: map[string]string{}}
+	r := newTagResult()
 	if in.Resource.Type == policy.ResourceVolume && isPersistentVolume(in.Actual) {
 		return r
 	}
 	room := policy.MaxTagsPerResource - countUserTags(in.Actual)
 
 	// The tags are sorted, so the same ones fit every time.
-	for _, tag := range p.InstanceTags {
-		want, presence := tag.Value.Expand(in.fact)
-		wanted := presence == policy.Present
-		actual, present := in.Actual[tag.Key]
-		written, ours := in.Written[tag.Key]
-		if wanted {
-			if problem := in.checkTag(tag.Key, want, present || room > 0); problem != "" {
-				r.Problems = append(r.Problems, fmt.Sprintf("tag %q on %s: %s", tag.Key, in.Resource.ID, problem))
-				wanted = false
-			}
+	for _, want := range TagValues(p, in.TagSources, in.Claims) {
+		actual, present := in.Actual[want.Key]
+		claim, ours := in.Claims[want.Key]
+		if problem := in.checkTag(want.Key, want.Value, present || room > 0); want.Presence == policy.Present && problem != "" {
+			r.Problems = append(r.Problems, fmt.Sprintf("tag %q on %s: %s", want.Key, in.Resource.ID, problem))
+			want.Presence = policy.Absent
+		} else {
+			r.Values = append(r.Values, want)
 		}
+
 		switch {
-		case presence == policy.Unread:
-			if ours {
-				r.Written[tag.Key] = written
-			}
-		case !wanted:
-			if ours && present && actual == written {
-				r.Delete[tag.Key], r.Written[tag.Key] = written, written
-			}
-		case present && actual == want:
+		case want.Presence == policy.Unread:
+		case want.Presence == policy.Absent:
+			ours = ours && r.undo(want.Key, claim, in.Actual)
+		case present && actual == want.Value:
 			// One that was already there, from a launch template, is not adopted.
-			if ours {
-				r.Written[tag.Key] = want
-			}
-		case present && ours && actual == written:
-			r.Create[tag.Key], r.Written[tag.Key] = want, written
+			claim.Value = want.Value
+		case present && ours && actual == claim.Value:
+			// The old claim stands until the new value is known to be written.
+			r.Create[want.Key] = want.Value
 		default:
-			r.Create[tag.Key], r.Written[tag.Key] = want, want
 			if !present {
 				room--
+			} else if !ours {
+				claim.Replaced = &actual
 			}
+			r.Create[want.Key], claim.Value, ours = want.Value, want.Value, true
+		}
+		if ours {
+			r.Claims[want.Key] = claim
 		}
 	}
 	r.Changes = tagChanges(in.Actual, r)
 	return r
 }
 
-func (in TagInput) fact(fact policy.Fact) (string, policy.Presence) {
-	var value string
-	var found bool
-	switch fact.Kind {
-	case policy.FactLabel:
-		value, found = in.Node.Labels[fact.Key]
-	case policy.FactAnnotation:
-		value, found = in.Node.Annotations[fact.Key]
-	default:
-		return in.Instance.fact(fact)
+// UndoTags plans the removal of every claimed tag of one resource.
+func UndoTags(claims Claims, actual map[string]string) TagResult {
+	r := newTagResult()
+	for key, claim := range claims {
+		r.undo(key, claim, actual)
 	}
-	return value, policy.PresentIf(found)
+	r.Changes = tagChanges(actual, r)
+	return r
+}
+
+// undo deletes a tag, or gives it back its old value. It reports false if there is
+// nothing to undo, as when someone else has changed the tag since.
+func (r TagResult) undo(key string, claim Claim, actual map[string]string) bool {
+	switch value, present := actual[key]; {
+	case !present || value != claim.Value || claim.Replaced != nil && value == *claim.Replaced:
+		return false
+	case claim.Replaced != nil:
+		r.Restore[key] = *claim.Replaced
+	default:
+		r.Delete[key] = value
+	}
+	return true
+}
+
+// Writes returns what CreateTags is to set: the new values and the restored ones.
+func (r TagResult) Writes() map[string]string {
+	tags := maps.Clone(r.Create)
+	maps.Copy(tags, r.Restore)
+	return tags
 }
 
 // checkTag foresees EC2's refusals, each of which would fail a shared call.
@@ -168,8 +188,9 @@ func countUserTags(tags map[string]string) int {
 
 func tagChanges(actual map[string]string, r TagResult) []Change {
 	var changes []Change
-	for _, key := range slices.Sorted(maps.Keys(r.Create)) {
-		action, value := actionOn(actual, key, new(r.Create[key]))
+	writes := r.Writes()
+	for _, key := range slices.Sorted(maps.Keys(writes)) {
+		action, value := actionOn(actual, key, new(writes[key]))
 		changes = append(changes, Change{Action: action, Kind: KindTag, Key: key, Target: key + "=" + value}.replacing(key+"="+actual[key]))
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.Delete)) {

@@ -2,6 +2,8 @@ package plan
 
 import (
 	"fmt"
+	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -15,15 +17,31 @@ func TestOneTag(t *testing.T) {
 		}
 		return tags{"k": v}
 	}
-	// "-" is absent.
-	for _, test := range []struct{ label, actual, written, create, remove, record string }{
+	// "-" is absent, and a claim of "a<x" says that a replaced x.
+	claims := func(text string) Claims {
+		switch value, old, replaced := strings.Cut(text, "<"); {
+		case text == "-":
+			return Claims{}
+		case replaced:
+			return Claims{"k": {Value: value, Replaced: &old}}
+		default:
+			return Claims{"k": {Value: value}}
+		}
+	}
+	for _, test := range []struct{ label, actual, claim, write, remove, record string }{
 		{"a", "-", "-", "a", "-", "a"},
 		{"a", "a", "-", "-", "-", "-"},
 		{"a", "a", "a", "-", "-", "a"},
 		{"b", "a", "a", "b", "-", "a"},
 		{"b", "b", "a", "-", "-", "b"},
 		{"a", "x", "a", "a", "-", "a"},
-		{"a", "x", "-", "a", "-", "a"},
+		{"a", "x", "-", "a", "-", "a<x"},
+		{"a", "", "-", "a", "-", "a<"},
+		{"b", "a", "a<x", "b", "-", "a<x"},
+		{"a", "y", "a<x", "a", "-", "a<x"},
+		{"-", "a", "a<x", "x", "-", "a<x"},
+		{"-", "x", "a<x", "-", "-", "-"},
+		{"-", "x", "x<x", "-", "-", "-"},
 		{"-", "a", "a", "-", "a", "a"},
 		{"-", "", "", "-", "", ""},
 		{"-", "x", "a", "-", "-", "-"},
@@ -33,11 +51,53 @@ func TestOneTag(t *testing.T) {
 		node := nodeWith()
 		node.Labels = value(test.label)
 		got := ForResource(p, TagInput{
-			Node: node, Instance: instanceWith(nil), Resource: Resource{Type: policy.ResourceInstance}, Actual: value(test.actual), Written: value(test.written),
+			TagSources: TagSources{Node: node, Instance: instanceWith(nil)},
+			Resource:   Resource{Type: policy.ResourceInstance}, Actual: value(test.actual), Claims: claims(test.claim),
 		})
-		if fmt.Sprint(got.Create, got.Delete, got.Written) != fmt.Sprint(value(test.create), value(test.remove), value(test.record)) {
+		if fmt.Sprint(got.Writes(), got.Delete) != fmt.Sprint(value(test.write), value(test.remove)) || !reflect.DeepEqual(got.Claims, claims(test.record)) {
 			t.Errorf("%+v: got %+v", test, got)
 		}
+	}
+}
+
+func TestInheritedKeys(t *testing.T) {
+	instance := instanceWith(tags{"Own": "x"})
+	instance.Related = map[policy.FactKind]map[string]string{
+		policy.FactGroupTag:     {"Team": "group", "Name": "n", "kubernetes.io/cluster/other": "owned", "eks:nodegroup-name": "a", "Fixed": "group"},
+		policy.FactNodegroupTag: {"Team": "pool", "billing:code": "7", "karpenter.sh/discovery": "a"},
+	}
+	for patterns, want := range map[string]string{
+		"*":         "map[Fixed:mine Team:group billing:code:7]",
+		"Name,Te?m": "map[Fixed:mine Name:n Team:group]",
+		"billing:*": "map[Fixed:mine billing:code:7]",
+		"team":      "map[Fixed:mine]",
+	} {
+		p := policyOf(t, "--instance-tagger-inherit-tags="+patterns, "instanceTags: {Fixed: mine}")
+		if got := ForResource(p, TagInput{TagSources: TagSources{Instance: instance}}).Create; fmt.Sprint(got) != want {
+			t.Errorf("%s: got %v, want %s", patterns, got, want)
+		}
+	}
+}
+
+func TestOnlyASealedRecordCanRemoveOrChooseAGuardedTag(t *testing.T) {
+	p := policyOf(t, "--instance-tagger-inherit-tags=Team", "--instance-tagger-labels=job")
+	record := TagRecord{
+		Claims: map[string]Claims{"i-1": {"Team": {Value: "a"}, "job": {Value: "b", Replaced: new("c")}}}, PodLabels: map[string]string{"k": "v"}, Sealed: true,
+	}
+	node := record.On(p, nodeWith())
+	const stored = `{"version":1,"tags":{"i-1":{"Team":"a","job":"b"}},"replaced":{"i-1":{"job":"c"}},"podLabels":{"k":"v"}}`
+	if got, _ := ReadTagRecord(p, node); !reflect.DeepEqual(got, record) || node.Annotations[TagRecordAnnotation] != stored ||
+		node.Labels[TagSealLabel] != "3c90dd02afd50bc0c4bf399232f9eea3" {
+		t.Errorf("read %+v from %v and %v", got, node.Annotations, node.Labels)
+	}
+
+	node.Annotations[TagRecordAnnotation] = strings.Replace(stored, `"c"`, `"forged"`, 1)
+	if got, _ := ReadTagRecord(p, node); !reflect.DeepEqual(got, TagRecord{Claims: map[string]Claims{"i-1": {"job": {Value: "b"}}}}) {
+		t.Errorf("believed %+v", got)
+	}
+	node.Annotations[TagRecordAnnotation] = `{"version":2}`
+	if _, known := ReadTagRecord(p, node); !known {
+		t.Error("a forged version stopped the tagger")
 	}
 }
 
@@ -48,7 +108,7 @@ func TestAtTheLimitTheSameKeysFit(t *testing.T) {
 	}
 	for _, order := range []string{"a,b,c,d", "d,c,b,a"} {
 		got := ForResource(policyOf(t, "--instance-tagger-labels="+order), TagInput{
-			Node: nodeWith("a=1", "b=1", "c=1", "d=1"), Instance: instanceWith(nil), Resource: Resource{Type: policy.ResourceInstance}, Actual: actual,
+			TagSources: TagSources{Node: nodeWith("a=1", "b=1", "c=1", "d=1"), Instance: instanceWith(nil)}, Resource: Resource{Type: policy.ResourceInstance}, Actual: actual,
 		})
 		if fmt.Sprint(got.Create) != "map[a:1 b:1 d:1]" || len(got.Delete) != 0 || len(got.Problems) != 1 {
 			t.Errorf("%s: got %+v", order, got)

@@ -19,13 +19,18 @@ const (
 	FactGroup        FactKind = "autoscaling-group"
 	FactLabel        FactKind = "label"
 	FactAnnotation   FactKind = "annotation"
+	FactPodLabel     FactKind = "pod-label"
 )
 
-// NodeFacts come from the cluster. A kubelet can choose their values, so they must
-// never decide a label, and exist only under instanceTags.
+// NodeFacts come from the cluster. A kubelet or a pod can choose their values, so
+// they must never decide a label, and exist only under instanceTags.
 var NodeFacts = []FactSpec{
 	{Kind: FactLabel, Keyed: true, Doc: "A label of the Node"},
 	{Kind: FactAnnotation, Keyed: true, Doc: "An annotation of the Node"},
+	{
+		Kind: FactPodLabel, Keyed: true, Synonyms: []string{"pod", "job-label"},
+		Doc: "A label of the Node's running and pending pods, or `multiple` where they differ. The last value stays when the pods end",
+	},
 }
 
 // FactSpec describes a fact.

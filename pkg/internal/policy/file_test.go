@@ -134,7 +134,7 @@ rules:
   - {key: node-role.kubernetes.io/etcd, effect: NoExecute}
 - match: {arch: arm64}
 instanceTags:
-  Name: x
+  Name: ${label:x}
   ${zone}: x
 `)
 	problems, _ := errors.AsType[Problems](err)

@@ -1,11 +1,14 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // EC2's limits on tags. Keys that start with "aws:" are not counted.
@@ -14,6 +17,9 @@ const (
 	MaxTagValueLength  = 256
 	MaxTagKeyLength    = 128
 )
+
+// NameTag is what the console shows as a resource's name.
+const NameTag = "Name"
 
 // Tags that mark a cluster's instances.
 const (
@@ -78,9 +84,8 @@ func parseTaggerLabel(entry string) (InstanceTag, error) {
 	}, nil
 }
 
-// checkTagKey refuses the keys whose value would grant something: a kubelet
-// chooses most of its labels, and so the values of the tagger's tags.
-func (p *Policy) checkTagKey(key string) error {
+// checkTagKey checks what holds for any key that the tagger is to write.
+func checkTagKey(key string) error {
 	switch {
 	case key == "" || utf8.RuneCountInString(key) > MaxTagKeyLength:
 		return fmt.Errorf("a tag key has 1 to %d characters", MaxTagKeyLength)
@@ -88,20 +93,44 @@ func (p *Policy) checkTagKey(key string) error {
 		return errors.New("a tag key must be literal; ${...} belongs in its value")
 	case isReservedTag(key):
 		return fmt.Errorf("tag %q is reserved: AWS or another controller finds resources or takes labels by it; choose another tag key", key)
-	case p.reads(key):
-		return fmt.Errorf("the policy also reads tag %q, so a kubelet could choose its own labels through it; choose another tag key", key)
 	}
 	return nil
 }
 
-func isReservedTag(key string) bool {
-	domain, _ := splitKey(key)
-	return slices.Contains([]string{"Name", LegacyClusterTag, "CSIVolumeName"}, key) ||
-		hasAnyPrefix(strings.ToLower(key), "aws:", "eks:") ||
-		hasAnyPrefix(key, ClusterTagPrefix, autoscalerPrefix, rolePrefix,
-			"kubernetes.io/created-for/", "sigs.k8s.io/cluster-api-provider-aws/") ||
-		within(domain, "kops.k8s.io", "karpenter.sh", "karpenter.k8s.aws",
-			"ebs.csi.aws.com", "node.k8s.amazonaws.com", "cluster.k8s.amazonaws.com")
+// checkTagValue refuses a value that comes from the cluster for a key whose value
+// grants something. A kubelet chooses most of its labels, and anyone those of a pod.
+func (p *Policy) checkTagValue(tag InstanceTag) error {
+	switch fromCluster := slices.ContainsFunc(tag.Value.Facts(), Fact.isFromNode); {
+	case fromCluster && tag.Key == NameTag:
+		return fmt.Errorf("tag %q is reserved for values from AWS, since people and tools find machines by it; choose another tag key", tag.Key)
+	case fromCluster && p.reads(tag.Key):
+		return fmt.Errorf("the policy also reads tag %q, so a kubelet or a pod could choose labels through it; choose another tag key", tag.Key)
+	case p.readsItself(tag):
+		return fmt.Errorf("tag %q would read itself; to copy it from the Auto Scaling group or the node group, use --%s", tag.Key, FlagTaggerInherit)
+	}
+	return nil
+}
+
+// readsItself follows the tag's references through the other instance tags.
+func (p *Policy) readsItself(start InstanceTag) bool {
+	reached := sets.New[string]()
+	for todo := []InstanceTag{start}; len(todo) > 0; todo = todo[1:] {
+		for _, fact := range todo[0].Value.Facts() {
+			if tag, written := p.instanceTag(fact.Key); fact.Kind == FactTag && written && !reached.Has(fact.Key) {
+				reached.Insert(fact.Key)
+				todo = append(todo, tag)
+			}
+		}
+	}
+	return reached.Has(start.Key)
+}
+
+func (p *Policy) instanceTag(key string) (InstanceTag, bool) {
+	i, found := slices.BinarySearchFunc(p.InstanceTags, key, func(tag InstanceTag, key string) int { return strings.Compare(tag.Key, key) })
+	if !found {
+		return InstanceTag{}, false
+	}
+	return p.InstanceTags[i], true
 }
 
 // checkInstanceTags runs once the flags and the file are both read, because
@@ -109,9 +138,47 @@ func isReservedTag(key string) bool {
 func (p *Policy) checkInstanceTags(found *Problems) {
 	slices.SortStableFunc(p.InstanceTags, func(a, b InstanceTag) int { return strings.Compare(a.Key, b.Key) })
 	for i, tag := range p.InstanceTags {
-		found.add(tag.origin, p.checkTagKey(tag.Key))
+		found.add(tag.origin, cmp.Or(checkTagKey(tag.Key), p.checkTagValue(tag)))
 		if i > 0 && p.InstanceTags[i-1].Key == tag.Key {
 			found.add(tag.origin, fmt.Errorf("tag %q is already set by %s", tag.Key, p.InstanceTags[i-1].origin))
 		}
+		if slices.ContainsFunc(p.Inherited, func(pattern TagPattern) bool { return pattern.Text == tag.Key }) {
+			found.add(tag.origin, fmt.Errorf("tag %q is already set by --%s", tag.Key, FlagTaggerInherit))
+		}
 	}
+}
+
+// HasTags reports whether the tagger has anything to write.
+func (p *Policy) HasTags() bool {
+	return len(p.InstanceTags)+len(p.Inherited) > 0
+}
+
+// Tags reports whether the tagger writes to this type of resource.
+func (p *Policy) Tags(resource ResourceType) bool {
+	return p.HasTags() && slices.Contains(p.Resources, resource)
+}
+
+// Writes reports whether the tagger maintains the tag with this key.
+func (p *Policy) Writes(tagKey string) bool {
+	_, named := p.instanceTag(tagKey)
+	return named || p.Inherits(tagKey)
+}
+
+// Guards reports whether a kubelet must have no say in one of the tagger's tags, not
+// even in its removal.
+func (p *Policy) Guards(tagKey string) bool {
+	return tagKey == NameTag || p.reads(tagKey) || p.Inherits(tagKey)
+}
+
+// PodLabels returns the keys of the pod labels that the instance tags use, sorted.
+func (p *Policy) PodLabels() []string {
+	keys := sets.New[string]()
+	for _, tag := range p.InstanceTags {
+		for _, fact := range tag.Value.Facts() {
+			if fact.Kind == FactPodLabel {
+				keys.Insert(fact.Key)
+			}
+		}
+	}
+	return sets.List(keys)
 }

@@ -28,6 +28,7 @@ const (
 	FlagDryRun          = "node-labeler-dry-run"
 	FlagMaxDisruption   = "node-labeler-max-disruption"
 	FlagTaggerLabels    = "instance-tagger-labels"
+	FlagTaggerInherit   = "instance-tagger-inherit-tags"
 	FlagTaggerResources = "instance-tagger-resources"
 )
 
@@ -49,6 +50,7 @@ type Options struct {
 	DryRun          bool
 	MaxDisruption   string
 	TaggerLabels    []string
+	TaggerInherit   []string
 	TaggerResources []string
 
 	facts []FactSpec
@@ -105,6 +107,8 @@ func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
 func (o *Options) AddTaggerFlags(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&o.TaggerLabels, FlagTaggerLabels, o.TaggerLabels,
 		"Node labels to copy to tags, each as LABEL or LABEL=TAGKEY.")
+	fs.StringSliceVar(&o.TaggerInherit, FlagTaggerInherit, o.TaggerInherit,
+		"Keys of the tags to copy from the Auto Scaling group, or else from the EKS managed node group. In a key, * stands for any text and ? for one character.")
 	fs.StringSliceVar(&o.TaggerResources, FlagTaggerResources, o.TaggerResources,
 		"What to tag: any of instance, volume (those it was launched with) and network-interface (its primary one).")
 }
@@ -117,6 +121,7 @@ func (o *Options) Load() (*Policy, error) {
 		Denied:         parseFlagList(&found, FlagDeniedPrefixes, o.DeniedPrefixes, ParsePrefix),
 		Imports:        parseFlagList(&found, FlagImportTags, o.ImportTags, parseImport),
 		InstanceTags:   parseFlagList(&found, FlagTaggerLabels, o.TaggerLabels, parseTaggerLabel),
+		Inherited:      parseFlagList(&found, FlagTaggerInherit, o.TaggerInherit, parseTagPattern),
 		Resources:      parseFlagList(&found, FlagTaggerResources, o.TaggerResources, parseResourceType),
 		AutoscalerTags: o.AutoscalerTags,
 		GroupTags:      o.GroupTags,

@@ -37,6 +37,7 @@ type Policy struct {
 
 	// InstanceTags is sorted by key.
 	InstanceTags []InstanceTag
+	Inherited    []TagPattern
 	Resources    []ResourceType
 
 	// referenced has the facts that the rules and the instance tags refer to.
@@ -82,7 +83,7 @@ func (p *Policy) IsForeignTaint(key string) bool {
 	return key == p.StartupTaint || isLifecycleTaint(key)
 }
 
-// Uses reports whether any rule or instance tag refers to the fact.
+// Uses reports whether a rule or the tagger needs the fact.
 func (p *Policy) Uses(kind FactKind) bool {
 	return p.kinds.Has(kind)
 }
@@ -90,11 +91,6 @@ func (p *Policy) Uses(kind FactKind) bool {
 // RulesUse is Uses for the rules alone.
 func (p *Policy) RulesUse(kind FactKind) bool {
 	return p.ruleKinds.Has(kind)
-}
-
-// Tags reports whether the tagger writes to this type of resource.
-func (p *Policy) Tags(resource ResourceType) bool {
-	return len(p.InstanceTags) > 0 && slices.Contains(p.Resources, resource)
 }
 
 // reads reports whether the tag with this key can affect a label, a taint or
@@ -125,16 +121,14 @@ func (p *Policy) ReadsAlike(tagKey string) (string, bool) {
 	return "", false
 }
 
-// Writes reports whether the tagger maintains the tag with this key.
-func (p *Policy) Writes(tagKey string) bool {
-	return slices.ContainsFunc(p.InstanceTags, func(tag InstanceTag) bool { return tag.Key == tagKey })
-}
-
 // index fills in what Uses and reads go by.
 func (p *Policy) index() {
 	p.referenced, p.kinds, p.ruleKinds = sets.New(p.Facts()...), sets.New[FactKind](), sets.New[FactKind]()
 	for fact := range p.referenced {
 		p.kinds.Insert(fact.Kind)
+	}
+	if len(p.Inherited) > 0 {
+		p.kinds.Insert(FactGroupTag, FactNodegroupTag)
 	}
 	for _, rule := range p.Rules {
 		for _, fact := range rule.facts() {

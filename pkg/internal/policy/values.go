@@ -116,7 +116,7 @@ func (o *Options) ReadValues(path string) error {
 		}
 	}
 	if !tagging {
-		o.TaggerLabels = nil
+		o.TaggerLabels, o.TaggerInherit = nil, nil
 	}
 	// The user's args come last, as in the chart.
 	flags.ParseErrorsAllowlist.UnknownFlags = true

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// probes is how many resources must refuse a tag before all are taken to.
+	// probes is how many resources must refuse a tag before a large batch is presumed to.
 	probes = 3
 	// searchBudget bounds the calls that one batch spends on halving. What is
 	// left then is retried later, without the culprits found so far.
@@ -17,6 +17,12 @@ const (
 )
 
 var errOverBudget = errors.New("too many resources of one batch failed")
+
+// presumedError is the refusal that other resources of a batch gave. This resource
+// was not asked by itself, so it is tried again sooner.
+type presumedError struct{ error }
+
+func (e presumedError) Unwrap() error { return e.error }
 
 type writeFunc func(ids []string, tags map[string]string) error
 
@@ -99,9 +105,14 @@ func (b *batch) probe(ids []string, tags map[string]string) ([]string, map[strin
 		}
 	}
 
+	// The probes may have hit the only bad resources, or halving may be cheap enough.
+	ids, err := b.try(ids, tags)
+	if err == nil || 2*len(ids)*len(tags) <= searchBudget {
+		return ids, tags
+	}
 	tags = maps.Clone(tags)
 	for key, err := range suspects {
-		b.fail(ids, map[string]string{key: tags[key]}, err)
+		b.fail(ids, map[string]string{key: tags[key]}, presumedError{err})
 		delete(tags, key)
 	}
 	return ids, tags

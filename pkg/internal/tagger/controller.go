@@ -1,15 +1,19 @@
-// Package tagger writes tags from Node labels, for cost reports.
+// Package tagger writes EC2 tags for cost reports. Their values come from the Node,
+// from its pods, and from the instance's Auto Scaling group or node group.
 //
-// It works in rounds, not Node by Node: EC2 gives the same tags to many
-// resources in one call, and allows an account few such calls.
+// EC2 gives the same tags to many resources in one call, and allows an account few
+// such calls. So the work has two stages. The planner makes a job for each Node that
+// needs a call, and puts it on the agenda. Workers then take all jobs that are alike
+// off the agenda, and carry them out together in a round.
 package tagger
 
 import (
 	"context"
-	"errors"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -23,15 +27,12 @@ import (
 )
 
 const (
-	// A round starts once no Node has been queued for quietFor, or after
-	// maxGather in a burst.
-	quietFor  = 500 * time.Millisecond
-	maxGather = 3 * time.Second
+	// workers is enough to use the whole request rate when a call takes most of a
+	// second. More would only lengthen the line that a new change has to join.
+	workers = 8
 
 	minRetryDelay = time.Second
 	maxRetryDelay = time.Minute
-	// maxThrottlePause bounds the pause between rounds while EC2 throttles.
-	maxThrottlePause = 30 * time.Second
 )
 
 // Config is what a Controller works with.
@@ -42,6 +43,8 @@ type Config struct {
 	Store   *instances.Store
 	Events  *nodes.Events
 	Metrics *metrics.Metrics
+	// Pods is used only if the policy refers to a pod label.
+	Pods corev1client.PodsGetter
 	// WithLabeler is set if the labeler runs in this process. The tagger then
 	// waits for a held Node's labels.
 	WithLabeler bool
@@ -50,8 +53,10 @@ type Config struct {
 // Controller is the instance-tagger.
 type Controller struct {
 	Config
-	queue  workqueue.TypedRateLimitingInterface[string]
-	states *nodes.States[nodeState]
+	queue     workqueue.TypedRateLimitingInterface[string]
+	agenda    *agenda
+	states    *nodes.States[nodeState]
+	podLabels []*nodes.PodLabel
 
 	// Set by Run.
 	client kubernetes.Interface
@@ -64,64 +69,66 @@ func New(config Config) (*Controller, error) {
 		queue: workqueue.NewTypedRateLimitingQueueWithConfig(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[string](minRetryDelay, maxRetryDelay),
 			workqueue.TypedRateLimitingQueueConfig[string]{Name: "instance_tagger"}),
+		agenda: newAgenda(),
 		states: nodes.NewStates[nodeState](config.Metrics.CacheEntries.WithLabelValues("tagger"), nil),
 	}
-	c.Store.OnRead(func(id plan.InstanceID, _ bool) {
-		for _, name := range c.Nodes.Of(string(id)) {
-			c.queue.Add(name)
-		}
-	})
+	for _, key := range c.Policy.PodLabels() {
+		c.podLabels = append(c.podLabels, &nodes.PodLabel{
+			Key: key, Client: c.Pods, Changed: c.queue.Add, ChangedAll: func() { c.enqueue(c.Nodes.Names()) },
+		})
+	}
+	c.Store.OnRead(func(id plan.InstanceID, _ bool) { c.enqueue(c.Nodes.Of(string(id))) })
 	return c, c.Nodes.OnChange(c.queue.Add, nil)
+}
+
+func (c *Controller) enqueue(names []string) {
+	for _, name := range names {
+		c.queue.Add(name)
+	}
 }
 
 // Run tags instances until ctx ends. It keeps its record through client.
 func (c *Controller) Run(ctx context.Context, client kubernetes.Interface) {
 	c.client = client
 	context.AfterFunc(ctx, c.queue.ShutDown)
-
-	var pause time.Duration
-	for {
-		names := c.gather(ctx, pause)
-		if len(names) == 0 {
-			return
-		}
-		err := contain.Panic(func() error { return c.round(ctx, names) })
-		switch {
-		case errors.Is(err, errThrottled):
-			pause = min(max(2*pause, minRetryDelay), maxThrottlePause)
-		case err != nil:
-			klog.FromContext(ctx).Error(err, "Could not tag instances", "nodes", len(names))
-		default:
-			pause = 0
-		}
-		for _, name := range names {
-			c.queue.Done(name)
-		}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for _, label := range c.podLabels {
+		wg.Go(func() { label.Run(ctx) })
+	}
+	for range workers {
+		wg.Go(func() {
+			for c.runNextRound(ctx) {
+			}
+		})
+	}
+	for c.planNextNode(ctx) {
 	}
 }
 
-// gather waits for work, and then for more that could share its calls. It
-// returns nothing once ctx has ended.
-func (c *Controller) gather(ctx context.Context, pause time.Duration) []string {
-	first, shutdown := c.queue.Get()
+func (c *Controller) planNextNode(ctx context.Context) bool {
+	name, shutdown := c.queue.Get()
 	if shutdown {
-		return nil
+		return false
 	}
-	started := time.Now()
-	for queued := -1; queued != c.queue.Len() && time.Since(started) < maxGather || time.Since(started) < pause; {
-		queued = c.queue.Len()
-		select {
-		case <-time.After(quietFor):
-		case <-ctx.Done():
-			return nil
-		}
+	defer c.queue.Done(name)
+	if !c.agenda.withdraw(name) {
+		return true
 	}
+	if err := contain.Panic(func() error { c.planNode(ctx, name); return nil }); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not plan tags", "node", klog.KRef("", name))
+	}
+	return true
+}
 
-	names := []string{first}
-	for range min(c.queue.Len(), awsapi.MaxResourcesPerWrite-1) {
-		if name, shutdown := c.queue.Get(); !shutdown {
-			names = append(names, name)
-		}
+func (c *Controller) runNextRound(ctx context.Context) bool {
+	jobs := c.agenda.take(ctx)
+	if jobs == nil {
+		return false
 	}
-	return names
+	if err := contain.Panic(func() error { c.round(ctx, jobs); return nil }); err != nil {
+		klog.FromContext(ctx).Error(err, "Could not tag instances", "nodes", len(jobs))
+	}
+	c.enqueue(c.agenda.done(jobs))
+	return true
 }

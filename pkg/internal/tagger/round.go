@@ -1,6 +1,7 @@
 package tagger
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,189 +9,140 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
 const (
 	recordWriters = 16
 	// failuresBeforeEvent keeps a passing fault from raising a Warning.
 	failuresBeforeEvent = 3
+	// refusalResyncs is how many resync periods pass before a refused tag is tried again.
+	refusalResyncs = 5
 )
 
-var errThrottled = errors.New("EC2 is throttling")
-
-// job is one Node's part in a round.
-type job struct {
-	node      *v1.Node
-	state     *nodeState
-	snapshot  instances.Snapshot
-	resources []plan.Resource
-	record    plan.TagRecord
-
-	writes   []write
-	changes  []string
-	problems []string
-	// err is a failure that may pass. The Node is queued again.
-	err error
-	// wrote is set once a tag has changed, which the record must then follow.
-	wrote bool
-}
-
-// round brings the tags of the named Nodes up to date: read, plan, record, write.
-func (c *Controller) round(ctx context.Context, names []string) error {
-	var jobs []*job
-	for _, name := range names {
-		if j := c.prepare(name); j != nil {
-			jobs = append(jobs, j)
-		} else {
-			c.queue.Forget(name)
+// round carries out jobs that have the same work.
+func (c *Controller) round(ctx context.Context, jobs []*job) {
+	if jobs[0].work == reading {
+		c.readAttached(ctx, jobs)
+		return
+	}
+	// A new tag's claim is saved first, since a tag without one could never be removed.
+	c.saveRecords(ctx, jobs)
+	var writes []*Write
+	for _, j := range jobs {
+		j.state.countRound()
+		j.dropUnclaimed()
+		writes = append(writes, j.writes...)
+	}
+	if err := Send(ctx, c.AWS, writes); err != nil && ctx.Err() == nil {
+		klog.FromContext(ctx).Error(awsapi.Detail(err), "Could not write tags; will retry")
+	}
+	var saved []*job
+	for _, j := range jobs {
+		if j.err == nil {
+			saved = append(saved, j)
+		}
+		for _, w := range j.writes {
+			c.settle(j, w)
 		}
 	}
-	c.readAttached(ctx, jobs)
-	for _, j := range jobs {
-		c.plan(j)
-	}
-	if !c.Policy.DryRun {
-		workqueue.ParallelizeUntil(ctx, recordWriters, len(jobs), func(i int) { c.saveRecord(ctx, jobs[i]) })
-		c.send(ctx, jobs)
-	}
+	c.saveRecords(ctx, saved)
 	for _, j := range jobs {
 		c.finish(ctx, j)
 	}
-	if slices.ContainsFunc(jobs, func(j *job) bool { return awsapi.FailureOf(j.err) == awsapi.Throttled }) {
-		return errThrottled
-	}
-	return nil
 }
 
-// prepare returns nil for a Node that is not to be tagged now. Whatever changes
-// that also queues the Node again.
-func (c *Controller) prepare(name string) *job {
-	node := c.Nodes.Get(name)
-	if node == nil {
-		// Its tags stay: the bill comes later.
-		c.states.Forget(name)
-		c.Events.Forget(name)
-		return nil
-	}
-	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
-	if !isEC2 || plan.IsUninitialized(node) || c.WithLabeler && plan.HasStartupTaint(c.Policy, node) {
-		return nil
-	}
-	state := c.states.For(node)
-	record, known := plan.ReadTagRecord(node)
-	if !known || state.patched == node.ResourceVersion {
-		return nil
-	}
-
-	snapshot := c.Store.Follow(id)
-	if snapshot.Current == nil {
-		if awsapi.IsCallError(snapshot.Err) {
-			c.Events.Set(node, nodes.TaggingFailed, fmt.Sprintf("Instance %s cannot be read; will retry: %v", id, snapshot.Err))
-		}
-		return nil
-	}
-	if errors.Is(snapshot.Err, facts.Instance.NotShown) {
-		return nil
-	}
-	mismatch := plan.CheckIdentity(c.Policy, node.Name, snapshot.Current)
-	c.Events.SetIdentity(node, mismatch)
-	if mismatch != nil {
-		return nil
-	}
-	return &job{node: node, state: state, snapshot: snapshot, record: record, resources: plan.Resources(c.Policy, snapshot.Current)}
-}
-
-// readAttached reads the tags of volumes and interfaces, once for each read of
-// their instance. Where that fails, the round goes on with the instance alone.
+// readAttached reads the tags of volumes and interfaces. Where that fails, the
+// planner goes on with the instance alone.
 func (c *Controller) readAttached(ctx context.Context, jobs []*job) {
 	var ids []string
-	var stale []*job
 	for _, j := range jobs {
-		if own := plan.AttachedIDs(j.resources); len(own) > 0 && (j.state.attachedAt.Before(j.snapshot.ReadAt) ||
-			slices.ContainsFunc(own, func(id string) bool { return j.state.attached[id] == nil })) {
-			ids, stale = append(ids, own...), append(stale, j)
-		}
+		ids = append(ids, plan.AttachedIDs(j.resources)...)
 	}
 	tags, err := c.AWS.ResourceTags(ctx, ids)
-	for _, j := range stale {
-		j.state.attached, j.state.attachedAt, j.err = map[string]map[string]string{}, time.Now(), err
+	for _, j := range jobs {
+		j.state.attached, j.state.attachedAt, j.state.attachedErr = map[string]map[string]string{}, time.Now(), err
 		for _, id := range plan.AttachedIDs(j.resources) {
 			j.state.attached[id] = tags[id]
 		}
+		c.queue.Add(j.node.Name)
 	}
 }
 
-// plan fills in the job's writes and its new record. The new record leaves out
-// resources that are not the instance's, whatever the old one claims.
-func (c *Controller) plan(j *job) {
-	recorded, refused := j.record, j.state.refused
-	j.record, j.state.refused = plan.TagRecord{}, nil
-	for _, resource := range j.resources {
-		read, readAt := j.snapshot.Current.Tags, j.snapshot.ReadAt
-		if resource.Type != policy.ResourceInstance {
-			if read, readAt = j.state.attached[resource.ID], j.state.attachedAt; read == nil {
-				j.record[resource.ID] = recorded[resource.ID]
-				continue
+func (c *Controller) saveRecords(ctx context.Context, jobs []*job) {
+	workqueue.ParallelizeUntil(ctx, recordWriters, len(jobs), func(i int) {
+		j := jobs[i]
+		// This runs outside the round's own goroutine.
+		if err := contain.Panic(func() error { return c.saveRecord(ctx, j) }); err != nil {
+			j.err, j.record = err, j.record.Within(j.state.record)
+		}
+		j.state.record = j.record
+	})
+}
+
+// saveRecord names no resource version, so that a busy kubelet cannot make it fail.
+func (c *Controller) saveRecord(ctx context.Context, j *job) error {
+	next := j.record.On(c.Policy, j.node)
+	if !plan.Differs(j.node, next) {
+		return nil
+	}
+	version, err := nodes.PatchAnyVersion(ctx, c.client, j.node, next)
+	if err != nil {
+		return err
+	}
+	if version != j.node.ResourceVersion {
+		j.state.patched = j.node.ResourceVersion
+	}
+	j.node, next.ResourceVersion = next, version
+	return nil
+}
+
+// dropUnclaimed leaves out the tags whose claims could not be saved. The others go
+// on, or a kubelet could keep a tag by making every write to its Node fail.
+func (j *job) dropUnclaimed() {
+	j.writes = slices.DeleteFunc(j.writes, func(w *Write) bool {
+		maps.DeleteFunc(w.tags, func(key, _ string) bool { _, claimed := j.state.record.Claims[w.Resource.ID][key]; return !claimed })
+		return len(w.tags) == 0
+	})
+}
+
+// settle notes the fate of each tag of a write.
+func (c *Controller) settle(j *job, w *Write) {
+	claims := j.record.Claims[w.Resource.ID]
+	for key, value := range w.tags {
+		tag := tagOn{resource: w.Resource, key: key}
+		undoes := w.op == remove || j.restored.Has(tag)
+		switch err := w.Failures[key]; {
+		case err == nil && undoes:
+			j.state.wrote(tag, w.op, value)
+			delete(claims, key)
+		case err == nil:
+			j.state.wrote(tag, w.op, value)
+			claims[key] = plan.Claim{Value: value, Replaced: claims[key].Replaced}
+		case awsapi.IsRefusal(err):
+			wait := cmp.Or(c.Policy.ResyncPeriod, time.Minute)
+			if _, presumed := errors.AsType[presumedError](err); !presumed {
+				wait *= refusalResyncs
+			}
+			note := fmt.Sprintf("tag %q on %s: %v%s", key, w.Resource.ID, err, awsapi.RemedyFor(err))
+			j.state.refuse(tag, refusal{op: w.op, value: value, note: note, until: time.Now().Add(wait)})
+		default:
+			j.err = err
+			if !undoes && awsapi.FailureOf(err) == awsapi.Other {
+				j.state.mayHaveWritten(tag, value)
 			}
 		}
-		actual, written := j.state.overlay(resource, read, readAt, recorded[resource.ID])
-		result := plan.ForResource(c.Policy, plan.TagInput{
-			Node: j.node, Instance: j.snapshot.Current, Resource: resource, Actual: actual, Written: written,
-		})
-		j.state.keepUnanswered(resource, result.Written)
-		j.record[resource.ID] = result.Written
-		j.problems = append(j.problems, result.Problems...)
-		for _, change := range result.Changes {
-			j.changes = append(j.changes, fmt.Sprintf("%s on %s", change, resource.ID))
-		}
-		j.addWrite(remove, resource, result.Delete, refused)
-		j.addWrite(create, resource, result.Create, refused)
 	}
 }
 
-// addWrite leaves out the tags that EC2 has refused lately.
-func (j *job) addWrite(op operation, resource plan.Resource, tags map[string]string, refused map[tagOn]refusal) {
-	maps.DeleteFunc(tags, func(key, value string) bool {
-		tag := tagOn{resource: resource, key: key}
-		r, ok := refused[tag]
-		if !ok || r.op != op || r.value != value {
-			return false
-		}
-		j.state.refuse(tag, r)
-		return time.Now().Before(r.until)
-	})
-	if len(tags) > 0 {
-		j.writes = append(j.writes, write{job: j, op: op, resource: resource, tags: tags})
-	}
-}
-
-// saveRecord comes before the tags. If it fails, they wait: a tag without its
-// record could never be removed.
-func (c *Controller) saveRecord(ctx context.Context, j *job) {
-	next := j.record.On(j.node)
-	if !plan.Differs(j.node, next) {
-		return
-	}
-	// This runs outside the round's own goroutine.
-	if err := contain.Panic(func() error { return nodes.Patch(ctx, c.client, j.node, next) }); err != nil {
-		j.err, j.writes = err, nil
-		return
-	}
-	j.state.patched = j.node.ResourceVersion
-}
-
+// finish reports on the Node, and queues it again if it needs another try.
 func (c *Controller) finish(ctx context.Context, j *job) {
 	name := j.node.Name
 	for _, r := range j.state.refused {
@@ -212,9 +164,6 @@ func (c *Controller) finish(ctx context.Context, j *job) {
 		}
 		klog.FromContext(ctx).V(2).Info("Could not tag instance; will retry", "node", klog.KObj(j.node), "err", awsapi.Detail(j.err))
 		c.queue.AddRateLimited(name)
-	}
-	if j.wrote && j.err == nil {
-		c.queue.Add(name)
 	}
 
 	c.Events.Set(j.node, nodes.TaggingFailed, j.problems...)

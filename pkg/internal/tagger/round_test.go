@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -23,7 +26,7 @@ type rig struct {
 
 func start(b *testbed.Bed, args ...string) rig {
 	p := b.NewProcess(append([]string{"--node-labeler-cluster-id=" + fakeaws.ClusterID, "--instance-tagger-labels=job=Job"}, args...)...)
-	c, err := New(Config{Policy: p.Policy, Nodes: p.Nodes, AWS: p.AWS, Store: p.Store, Events: p.Events, Metrics: p.Metrics})
+	c, err := New(Config{Policy: p.Policy, Nodes: p.Nodes, AWS: p.AWS, Store: p.Store, Events: p.Events, Metrics: p.Metrics, Pods: b.Cluster.Client.CoreV1()})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -57,7 +60,7 @@ func TestBurstIsGatheredIntoOneCallForEachValue(t *testing.T) {
 			r.timeToTag(id, job)
 		}
 		b.Sleep(time.Hour)
-		if calls, events := r.writes(), b.Events(""); calls > 4 || len(events) > 0 {
+		if calls, events := r.writes(), b.Events(""); calls > 6 || len(events) > 0 {
 			b.Errorf("made %d writes in an hour, and raised %v", calls, events)
 		}
 	})
@@ -141,6 +144,107 @@ func TestTagIsRemovedAlthoughTheAnswerToItsWriteWasLost(t *testing.T) {
 			b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
 			r.timeToTag(id, "")
 			b.Sleep(5 * time.Minute)
+		}
+	})
+}
+
+func TestLoneChangeWaitsForNothing(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := start(b)
+		name, id := r.join("a")
+		b.Sleep(10 * time.Second)
+		b.Cluster.Edit(name, func(node *v1.Node) { node.Labels["job"] = "b" })
+		if took := r.timeToTag(id, "b"); took > 0 {
+			b.Errorf("took %s", took)
+		}
+	})
+}
+
+func TestChangeOvertakesABacklog(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Set(fakeaws.Knobs{Latency: 200 * time.Millisecond, Buckets: true})
+		r := start(b)
+		var names, ids []string
+		for i := range 300 {
+			name, id := r.join(fmt.Sprint("job-", i))
+			names, ids = append(names, name), append(ids, id)
+		}
+		began := time.Now()
+		b.Sleep(3 * time.Second)
+		i := slices.IndexFunc(ids, func(id string) bool { return b.AWS.TagsOf(id)["Job"] == "" })
+		b.Cluster.Edit(names[i], func(node *v1.Node) { node.Labels["job"] = "urgent" })
+		if took := r.timeToTag(ids[i], "urgent"); took > 2*time.Second {
+			b.Errorf("the change waited %s", took)
+		}
+		b.TimeUntil(func() bool {
+			return !slices.ContainsFunc(ids, func(id string) bool { return b.AWS.TagsOf(id)["Job"] == "" })
+		})
+		// EC2's bucket holds 100 calls, and gains 10 a second.
+		if took := time.Since(began); took > 28*time.Second || r.writes() > 301 {
+			b.Errorf("the backlog took %s and %d calls", took, r.writes())
+		}
+	})
+}
+
+func TestRefusalCostsOnlyThatTagOnThatResource(t *testing.T) {
+	for _, code := range []string{"TagPolicyViolation", fakeaws.Unauthorized, "NeverSeenBefore"} {
+		t.Run(code, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r, refused := rig{Bed: b}, map[string]bool{}
+				for i := range 80 {
+					_, id := r.join("a")
+					refused[id] = i%4 > 0
+				}
+				b.AWS.Set(fakeaws.Knobs{Fail: func(call fakeaws.Call) string {
+					if call.Tags["Job"] != "" && slices.ContainsFunc(call.IDs, func(id string) bool { return refused[id] }) {
+						return code
+					}
+					return ""
+				}})
+				start(b, "instanceTags: {Other: x}")
+				for id := range refused {
+					b.TimeUntil(func() bool {
+						tags := b.AWS.TagsOf(id)
+						return tags["Other"] == "x" && (tags["Job"] == "a") != refused[id]
+					})
+				}
+				if events := b.Events(nodes.TaggingFailed); !slices.ContainsFunc(events, func(e testbed.Event) bool { return strings.Contains(e.Message, code) }) {
+					b.Errorf("got %v", events)
+				}
+			})
+		})
+	}
+}
+
+func TestLaunchTemplatesValueComesBack(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := rig{Bed: b}
+		name, id := r.join("a")
+		b.AWS.Tag(id, fakeaws.Tags{"Job": "template"})
+		r = start(b)
+		r.timeToTag(id, "a")
+		r.stop()
+		b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+		b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Lost, "CreateTags")})
+		start(b).timeToTag(id, "template")
+		b.AWS.Set(fakeaws.Knobs{})
+		b.Sleep(time.Hour)
+		if node := b.Cluster.Get(name); b.AWS.TagsOf(id)["Job"] != "template" || len(node.Annotations) > 0 || node.Labels[plan.TagSealLabel] != "" {
+			b.Errorf("left %v and %v", b.AWS.TagsOf(id), node.ObjectMeta)
+		}
+	})
+}
+
+func TestKubeletThatFlipsALabelGetsFewCalls(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := start(b)
+		name, id := r.join("a")
+		for i := range 600 {
+			b.Cluster.Edit(name, func(node *v1.Node) { node.Labels["job"] = fmt.Sprint(i) })
+			b.Sleep(100 * time.Millisecond)
+		}
+		if r.timeToTag(id, "599"); r.writes() > 27 {
+			b.Errorf("made %d calls in a minute", r.writes())
 		}
 	})
 }

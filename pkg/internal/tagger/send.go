@@ -1,21 +1,17 @@
 package tagger
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
-	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
-
-// refusalResyncs is how many resync periods pass before a refused tag is tried again.
-const refusalResyncs = 5
 
 type operation awsapi.Action
 
@@ -24,79 +20,66 @@ const (
 	remove = operation(awsapi.DeleteTags)
 )
 
-// write is the tags to create or delete on one resource.
-type write struct {
-	job      *job
+// Write is the tags to create or delete on one resource.
+type Write struct {
+	Resource plan.Resource
 	op       operation
-	resource plan.Resource
 	tags     map[string]string
+	// Failures is set by Send, and has the error of each tag that was not written.
+	Failures map[string]error
 }
 
-// send makes the jobs' writes, with one call for all that are alike, and notes
-// in each job what came of them.
-func (c *Controller) send(ctx context.Context, jobs []*job) {
-	// IAM judges each type of resource by itself, so they do not share calls.
-	groups := map[string][]write{}
-	for _, j := range jobs {
-		for _, w := range j.writes {
-			key := fmt.Sprintf("%s %s %q", w.op, w.resource.Type, w.tags)
-			groups[key] = append(groups[key], w)
-		}
-	}
+// WritesOf returns the writes that carry out the plan for a resource.
+func WritesOf(resource plan.Resource, result plan.TagResult) []*Write {
+	return slices.DeleteFunc([]*Write{
+		{Resource: resource, op: remove, tags: result.Delete},
+		{Resource: resource, op: create, tags: result.Writes()},
+	}, func(w *Write) bool { return len(w.tags) == 0 })
+}
 
-	// Once EC2 throttles or fails, the rest of the round waits for the retry.
-	var halt error
+// call is equal for writes that can share a call. IAM judges each type of resource
+// by itself, so they do not.
+func (w *Write) call() string {
+	return fmt.Sprintf("%s %s %q", w.op, w.Resource.Type, w.tags)
+}
+
+// Send makes the writes, with one call for all that are alike. If throttling or an
+// outage ends the calls early, it returns that error.
+func Send(ctx context.Context, client *awsapi.Client, writes []*Write) (halt error) {
+	groups := map[string][]*Write{}
+	for _, w := range writes {
+		groups[w.call()] = append(groups[w.call()], w)
+	}
 	for _, key := range slices.Sorted(maps.Keys(groups)) {
-		for writes := range slices.Chunk(groups[key], awsapi.MaxResourcesPerWrite) {
-			b := newBatch(c.api(ctx, writes[0].op), halt)
+		for alike := range slices.Chunk(groups[key], awsapi.MaxResourcesPerWrite) {
 			var ids []string
-			for _, w := range writes {
-				ids = append(ids, w.resource.ID)
+			for _, w := range alike {
+				ids = append(ids, w.Resource.ID)
 			}
-			b.write(slices.Compact(slices.Sorted(slices.Values(ids))), writes[0].tags)
+			// The search for a refused resource is bounded. In a fixed order, it would
+			// give up before the same resources every time.
+			ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+			rand.Shuffle(len(ids), func(i, j int) { ids[i], ids[j] = ids[j], ids[i] })
+
+			b := newBatch(api(ctx, client, alike[0].op), halt)
+			b.write(ids, alike[0].tags)
 			halt = b.halt
-			for _, w := range writes {
-				c.settle(w, b.failures[w.resource.ID])
+			for _, w := range alike {
+				w.Failures = b.failures[w.Resource.ID]
 			}
 		}
 	}
-	if halt != nil && ctx.Err() == nil {
-		klog.FromContext(ctx).Error(awsapi.Detail(halt), "Could not write tags; will retry")
-	}
+	return halt
 }
 
-func (c *Controller) api(ctx context.Context, op operation) writeFunc {
-	call := c.AWS.CreateTags
+func api(ctx context.Context, client *awsapi.Client, op operation) writeFunc {
+	call := client.CreateTags
 	if op == remove {
-		call = c.AWS.DeleteTags
+		call = client.DeleteTags
 	}
 	return func(ids []string, tags map[string]string) error {
 		err := call(ctx, ids, tags)
 		klog.FromContext(ctx).V(2).Info("Sent tags", "action", op, "resources", len(ids), "tags", tags, "err", awsapi.Detail(err))
 		return err
-	}
-}
-
-// settle notes the fate of each tag of a write. failures has those that failed.
-func (c *Controller) settle(w write, failures map[string]error) {
-	for key, value := range w.tags {
-		tag := tagOn{resource: w.resource, key: key}
-		switch err := failures[key]; {
-		case err == nil:
-			w.job.state.wrote(tag, w.op, value)
-			w.job.wrote = true
-		case awsapi.IsRefusal(err):
-			w.job.state.refuse(tag, refusal{
-				op:    w.op,
-				value: value,
-				note:  fmt.Sprintf("tag %q on %s: %v%s", key, w.resource.ID, err, awsapi.RemedyFor(err)),
-				until: time.Now().Add(refusalResyncs * cmp.Or(c.Policy.ResyncPeriod, time.Minute)),
-			})
-		default:
-			w.job.err = err
-			if w.op == create && awsapi.FailureOf(err) == awsapi.Other {
-				w.job.state.mayHaveWritten(tag, value)
-			}
-		}
 	}
 }

@@ -2,22 +2,43 @@ package tagger
 
 import (
 	"maps"
+	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
-// readLag is how far EC2's reads may trail its writes before the tagger takes
-// the difference for drift. Being wrong costs one needless call.
-const readLag = 2 * time.Second
+const (
+	// readLag is how far EC2's reads may trail its writes before the tagger takes
+	// the difference for drift. Being wrong costs one needless call.
+	readLag = 2 * time.Second
+	// podValueHold is how long a Node keeps the values from its pods after they change.
+	podValueHold = 5 * time.Second
+	// A Node may have roundBurst rounds at once, and then one every roundInterval, so
+	// that no kubelet can use up the account's calls.
+	roundBurst    = 5
+	roundInterval = 3 * time.Second
+)
 
 // nodeState is what the tagger remembers about a Node between rounds.
 type nodeState struct {
+	record plan.TagRecord
 	// patched is the resourceVersion that the last write of the record replaced.
 	patched string
+	// work is what the Node has been waiting for, and since is when that began.
+	work   work
+	since  time.Time
+	rounds *rate.Limiter
+
+	podLabels     map[string]string
+	podsChangedAt time.Time
+
 	// attached has the tags of the volumes and the interface, by ID.
-	attached   map[string]map[string]string
-	attachedAt time.Time
+	attached    map[string]map[string]string
+	attachedAt  time.Time
+	attachedErr error
 	// recent has the writes that a read may not show yet.
 	recent map[tagOn]recentWrite
 	// unanswered has the creates that failed without an answer, and so may have worked.
@@ -45,6 +66,29 @@ type refusal struct {
 	until time.Time
 }
 
+func (s *nodeState) countRound() {
+	if s.rounds == nil {
+		s.rounds = rate.NewLimiter(rate.Every(roundInterval), roundBurst)
+	}
+	s.rounds.Reserve()
+}
+
+func (s *nodeState) untilNextRound() time.Duration {
+	if s.rounds == nil {
+		return 0
+	}
+	return time.Duration((1 - s.rounds.Tokens()) * float64(roundInterval))
+}
+
+// lacksAttached reports whether the tags of the volumes and the interface must be read.
+// That is once for each read of their instance, and again after a failure.
+func (s *nodeState) lacksAttached(resources []plan.Resource, instanceReadAt time.Time) bool {
+	return slices.ContainsFunc(plan.AttachedIDs(resources), func(id string) bool {
+		_, asked := s.attached[id]
+		return !asked || s.attachedAt.Before(instanceReadAt) || s.attachedErr != nil && time.Since(s.attachedAt) >= minRetryDelay
+	})
+}
+
 func (s *nodeState) wrote(tag tagOn, op operation, value string) {
 	if s.recent == nil {
 		s.recent = map[tagOn]recentWrite{}
@@ -70,20 +114,15 @@ func (s *nodeState) refuse(tag tagOn, r refusal) {
 	s.refused[tag] = r
 }
 
-// overlay brings a resource's tags as read at readAt, and its part of the
-// record, up to date with the writes that came too late for them.
-func (s *nodeState) overlay(resource plan.Resource, read map[string]string, readAt time.Time, recorded map[string]string) (actual, written map[string]string) {
-	actual, written = map[string]string{}, map[string]string{}
+// overlay brings a resource's tags as read at readAt up to date with the writes that
+// came too late for that read. It also claims the unanswered writes that did work.
+func (s *nodeState) overlay(resource plan.Resource, read map[string]string, readAt time.Time, recorded plan.Claims) (actual map[string]string, claims plan.Claims) {
+	actual, claims = map[string]string{}, plan.Claims{}
 	maps.Copy(actual, read)
-	maps.Copy(written, recorded)
+	maps.Copy(claims, recorded)
 	for tag, write := range s.recent {
-		if tag.resource != resource {
-			continue
-		}
-		if write.op == create {
-			written[tag.key] = write.value
-		}
 		switch {
+		case tag.resource != resource:
 		case readAt.After(write.at.Add(readLag)):
 			delete(s.recent, tag)
 		case write.op == create:
@@ -96,19 +135,20 @@ func (s *nodeState) overlay(resource plan.Resource, read map[string]string, read
 		switch value, present := read[tag.key]; {
 		case tag.resource != resource:
 		case present && value == write.value:
-			written[tag.key] = write.value
+			claims[tag.key] = plan.Claim{Value: value, Replaced: claims[tag.key].Replaced}
+			delete(s.unanswered, tag)
 		case readAt.After(write.at.Add(readLag)):
 			delete(s.unanswered, tag)
 		}
 	}
-	return actual, written
+	return actual, claims
 }
 
-// keepUnanswered keeps in a resource's new record the tags that may yet turn up.
-func (s *nodeState) keepUnanswered(resource plan.Resource, written map[string]string) {
+// keepUnanswered keeps in a resource's new claims the tags that may yet turn up.
+func (s *nodeState) keepUnanswered(resource plan.Resource, old, claims plan.Claims) {
 	for tag, write := range s.unanswered {
-		if _, kept := written[tag.key]; !kept && tag.resource == resource {
-			written[tag.key] = write.value
+		if _, kept := claims[tag.key]; !kept && tag.resource == resource {
+			claims[tag.key] = plan.Claim{Value: write.value, Replaced: old[tag.key].Replaced}
 		}
 	}
 }

@@ -1,0 +1,4 @@
+instanceTagger:
+  enabled: true
+  inheritTags: [Team, CostCenter, "billing:*"]
+  resources: [instance, volume]

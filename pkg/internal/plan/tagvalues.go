@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// multiple is the value of a pod label on which a Node's pods differ.
+const multiple = "multiple"
+
+// TagSources is what the values of a Node's tags come from.
+type TagSources struct {
+	Node     *v1.Node
+	Instance *Instance
+	// PodLabels has the present or last value of each pod label. PodsUnread is set
+	// while a label that it lacks may yet turn up.
+	PodLabels  map[string]string
+	PodsUnread bool
+}
+
+// TagValue is what one tag should be.
+type TagValue struct {
+	Key, Value string
+	Presence   policy.Presence
+	// Facts are those that gave the value, or else those that are absent or unread.
+	Facts []policy.Fact
+}
+
+// TagValues returns the value of each tag that is configured, that can be inherited,
+// or that was inherited according to the claims. They are sorted by key.
+func TagValues(p *policy.Policy, from TagSources, claims Claims) []TagValue {
+	var values []TagValue
+	for _, tag := range p.InstanceTags {
+		v := TagValue{Key: tag.Key, Facts: tag.Value.Facts()}
+		if v.Value, v.Presence = tag.Value.Expand(from.fact); v.Presence != policy.Present {
+			lacking, _ := tag.Value.Lacks(from.fact)
+			v.Facts = []policy.Fact{lacking}
+		}
+		values = append(values, v)
+	}
+	if len(p.Inherited) == 0 {
+		return values
+	}
+
+	keys := sets.KeySet(claims)
+	for _, kind := range inheritedFrom {
+		keys.Insert(slices.Collect(maps.Keys(from.Instance.Related[kind]))...)
+	}
+	for _, pattern := range p.Inherited {
+		if pattern.IsLiteral() {
+			keys.Insert(pattern.Text)
+		}
+	}
+	for key := range keys {
+		if p.Inherits(key) {
+			values = append(values, inherit(from.Instance, key))
+		}
+	}
+	slices.SortFunc(values, func(a, b TagValue) int { return cmp.Compare(a.Key, b.Key) })
+	return values
+}
+
+// inheritedFrom has the stronger source first.
+var inheritedFrom = []policy.FactKind{policy.FactGroupTag, policy.FactNodegroupTag}
+
+// inherit stops at a source that is unread, since that may have the tag.
+func inherit(instance *Instance, key string) TagValue {
+	absent := TagValue{Key: key}
+	for _, kind := range inheritedFrom {
+		fact := policy.Fact{Kind: kind, Key: key}
+		if value, presence := instance.fact(fact); presence != policy.Absent {
+			return TagValue{Key: key, Value: value, Presence: presence, Facts: []policy.Fact{fact}}
+		}
+		absent.Facts = append(absent.Facts, fact)
+	}
+	return absent
+}
+
+func (s TagSources) fact(fact policy.Fact) (string, policy.Presence) {
+	var value string
+	var found bool
+	switch fact.Kind {
+	case policy.FactLabel:
+		value, found = s.Node.Labels[fact.Key]
+	case policy.FactAnnotation:
+		value, found = s.Node.Annotations[fact.Key]
+	case policy.FactPodLabel:
+		if value, found = s.PodLabels[fact.Key]; !found && s.PodsUnread {
+			return "", policy.Unread
+		}
+	default:
+		return s.Instance.fact(fact)
+	}
+	return value, policy.PresentIf(found)
+}
+
+// IsWorkload reports whether the pod's labels count for its Node. DaemonSet and static
+// pods come with the Node, and so say nothing about what it is used for.
+func IsWorkload(pod *v1.Pod) bool {
+	_, static := pod.Annotations[v1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return pod.Spec.NodeName != "" && pod.Status.Phase != v1.PodSucceeded && pod.Status.Phase != v1.PodFailed &&
+		!static && (owner == nil || owner.Kind != "DaemonSet")
+}
+
+// PodLabelValue returns a Node's value, given how many of its pods have each one.
+func PodLabelValue(counts map[string]int) string {
+	for value := range counts {
+		if len(counts) == 1 {
+			return value
+		}
+	}
+	return multiple
+}

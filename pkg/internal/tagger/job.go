@@ -1,0 +1,203 @@
+package tagger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// work describes the calls that a job needs. Jobs with equal work share a round.
+type work string
+
+// reading is the work of a job that lacks the tags of its volumes and its interface.
+const reading work = "read"
+
+// job is what one Node needs done.
+type job struct {
+	node      *v1.Node
+	state     *nodeState
+	snapshot  instances.Snapshot
+	resources []plan.Resource
+
+	work work
+	// since is when the Node first needed this work.
+	since  time.Time
+	record plan.TagRecord
+	writes []*Write
+	// restored has the tags in writes that get an old value back.
+	restored sets.Set[tagOn]
+
+	changes  []string
+	problems []string
+	// err is a failure that may pass. The Node is queued again.
+	err error
+}
+
+// planNode puts a job for the Node on the agenda, if it needs one.
+func (c *Controller) planNode(ctx context.Context, name string) {
+	j := c.prepare(name)
+	if j == nil {
+		c.queue.Forget(name)
+		return
+	}
+	if j.state.lacksAttached(j.resources, j.snapshot.ReadAt) {
+		j.work, j.since = reading, time.Now()
+		c.agenda.put(j)
+		return
+	}
+	c.plan(j)
+	if c.Policy.DryRun || len(j.writes) == 0 && !plan.Differs(j.node, j.record.On(c.Policy, j.node)) {
+		j.state.record, j.state.work = j.record, ""
+		c.finish(ctx, j)
+		return
+	}
+	if wait := j.state.untilNextRound(); wait > 0 {
+		c.queue.AddAfter(name, wait)
+		return
+	}
+
+	var calls []string
+	for _, w := range j.writes {
+		calls = append(calls, w.call())
+	}
+	if j.work = work(strings.Join(slices.Compact(slices.Sorted(slices.Values(calls))), "\n")); j.work != j.state.work || j.work == "" {
+		j.state.work, j.state.since = j.work, time.Now()
+	}
+	j.since = j.state.since
+	c.agenda.put(j)
+}
+
+// prepare returns nil for a Node that is not to be tagged now. Whatever changes
+// that also queues the Node again.
+func (c *Controller) prepare(name string) *job {
+	node := c.Nodes.Get(name)
+	if node == nil {
+		// Its tags stay, because the bill comes later.
+		c.states.Forget(name)
+		c.Events.Forget(name)
+		for _, label := range c.podLabels {
+			label.Take(name)
+		}
+		return nil
+	}
+	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
+	if !isEC2 || plan.IsUninitialized(node) || c.WithLabeler && plan.HasStartupTaint(c.Policy, node) {
+		return nil
+	}
+	state := c.states.For(node)
+	if state.patched == node.ResourceVersion {
+		return nil // The informer has yet to see the last write.
+	}
+	// From the first read on, memory has the true record, and the Node only a copy.
+	if state.record.Claims == nil {
+		record, known := plan.ReadTagRecord(c.Policy, node)
+		if !known {
+			return nil
+		}
+		state.record, state.podLabels = record, record.PodLabels
+	}
+
+	snapshot := c.Store.Follow(id)
+	if snapshot.Current == nil {
+		if awsapi.IsCallError(snapshot.Err) {
+			c.Events.Set(node, nodes.TaggingFailed, fmt.Sprintf("Instance %s cannot be read; will retry: %v", id, snapshot.Err))
+		}
+		return nil
+	}
+	if errors.Is(snapshot.Err, facts.Instance.NotShown) {
+		return nil
+	}
+	mismatch := plan.CheckIdentity(c.Policy, node.Name, snapshot.Current)
+	c.Events.SetIdentity(node, mismatch)
+	if mismatch != nil {
+		return nil
+	}
+	return &job{node: node, state: state, snapshot: snapshot, resources: plan.Resources(c.Policy, snapshot.Current), restored: sets.New[tagOn]()}
+}
+
+// plan fills in the job's writes and its new record. The new record leaves out
+// resources that are not the instance's, whatever the old one claims.
+func (c *Controller) plan(j *job) {
+	sources, refused := c.sourcesFor(j), j.state.refused
+	j.record, j.state.refused, j.err = plan.TagRecord{Claims: map[string]plan.Claims{}, PodLabels: sources.PodLabels}, nil, j.state.attachedErr
+	for _, resource := range j.resources {
+		recorded := j.state.record.Claims[resource.ID]
+		read, readAt := j.snapshot.Current.Tags, j.snapshot.ReadAt
+		if resource.Type != policy.ResourceInstance {
+			if read, readAt = j.state.attached[resource.ID], j.state.attachedAt; read == nil {
+				j.record.Claims[resource.ID] = recorded
+				continue
+			}
+		}
+		actual, claims := j.state.overlay(resource, read, readAt, recorded)
+		result := plan.ForResource(c.Policy, plan.TagInput{TagSources: sources, Resource: resource, Actual: actual, Claims: claims})
+		j.state.keepUnanswered(resource, claims, result.Claims)
+		j.record.Claims[resource.ID] = result.Claims
+		j.problems = append(j.problems, result.Problems...)
+		for _, change := range result.Changes {
+			j.changes = append(j.changes, fmt.Sprintf("%s on %s", change, resource.ID))
+		}
+		for key := range result.Restore {
+			j.restored.Insert(tagOn{resource: resource, key: key})
+		}
+		for _, w := range WritesOf(resource, result) {
+			j.addWrite(w, refused)
+		}
+	}
+}
+
+// sourcesFor also notes the sources that cannot be read.
+func (c *Controller) sourcesFor(j *job) plan.TagSources {
+	if err := j.snapshot.TaggerErr; err != nil {
+		j.problems = append(j.problems, fmt.Sprintf("Tags that come from there stay as they are; will retry %v", err))
+	}
+	sources, values := plan.TagSources{Node: j.node, Instance: j.snapshot.Current}, map[string]string{}
+	settled := j.state.podsChangedAt.Add(podValueHold)
+	for _, label := range c.podLabels {
+		listed, denied := label.State()
+		if sources.PodsUnread = sources.PodsUnread || !listed; denied != nil {
+			j.problems = append(j.problems, denied.Error())
+		}
+		value, found := j.state.podLabels[label.Key]
+		if time.Now().Before(settled) {
+			c.queue.AddAfter(j.node.Name, time.Until(settled))
+		} else if now, running := label.Take(j.node.Name); running && (!found || now != value) {
+			value, found, j.state.podsChangedAt = now, true, time.Now()
+		}
+		if found {
+			values[label.Key] = value
+		}
+	}
+	sources.PodLabels, j.state.podLabels = values, values
+	return sources
+}
+
+// addWrite leaves out the tags that EC2 has refused lately.
+func (j *job) addWrite(w *Write, refused map[tagOn]refusal) {
+	maps.DeleteFunc(w.tags, func(key, value string) bool {
+		tag := tagOn{resource: w.Resource, key: key}
+		r, ok := refused[tag]
+		if !ok || r.op != w.op || r.value != value {
+			return false
+		}
+		j.state.refuse(tag, r)
+		return time.Now().Before(r.until)
+	})
+	if len(w.tags) > 0 {
+		j.writes = append(j.writes, w)
+	}
+}

@@ -1,0 +1,113 @@
+package plugin
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// readResourceTags reads the tags of the resources that resourcesOf lists for each instance.
+func readResourceTags(ctx context.Context, client *awsapi.Client, subjects []subject, resourcesOf func(subject) []plan.Resource) error {
+	all := map[string]map[string]string{}
+	var attached []string
+	for i, s := range subjects {
+		if s.instance != nil {
+			subjects[i].resourceTags, all[string(s.instance.ID)] = all, s.instance.Tags
+			attached = append(attached, plan.AttachedIDs(resourcesOf(s))...)
+		}
+	}
+	tags, err := client.ResourceTags(ctx, attached)
+	if err != nil {
+		return awsError(client, err)
+	}
+	maps.Copy(all, tags)
+	return nil
+}
+
+// readPodLabels notes a failure in each subject, since it costs only some tags.
+func readPodLabels(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) {
+	for i := range subjects {
+		subjects[i].podLabels = map[string]string{}
+	}
+	for _, key := range p.PodLabels() {
+		label := nodes.PodLabel{Key: key, Client: kube.CoreV1(), ChangedAll: func() {}}
+		_, err := label.List(ctx)
+		for i, s := range subjects {
+			if value, running := label.Take(s.node.Name); running {
+				s.podLabels[key] = value
+			} else if err != nil {
+				subjects[i].podsErr = err
+			}
+		}
+	}
+}
+
+// taggerEntries returns the tagger's changes and problems, and apart from those the
+// tags that need nothing done.
+func taggerEntries(p *policy.Policy, s subject) (due, atRest []entry) {
+	record, known := plan.ReadTagRecord(p, s.node)
+	if !known {
+		return []entry{{Kind: plan.KindTag, Result: resultNotWritten, Detail: newerRecord}}, nil
+	}
+	sources := plan.TagSources{Node: s.node, Instance: s.instance, PodLabels: map[string]string{}, PodsUnread: s.podsErr != nil}
+	maps.Copy(sources.PodLabels, record.PodLabels)
+	maps.Copy(sources.PodLabels, s.podLabels)
+	for _, err := range []error{s.taggerErr, s.podsErr} {
+		if err != nil && p.HasTags() {
+			due = append(due, entry{Kind: plan.KindTag, Result: resultNotWritten, Detail: err.Error()})
+		}
+	}
+
+	for _, resource := range plan.Resources(p, s.instance) {
+		result := plan.ForResource(p, plan.TagInput{TagSources: sources, Resource: resource, Actual: s.resourceTags[resource.ID], Claims: record.Claims[resource.ID]})
+		changes := tagChangeEntries(resource, result)
+		for _, value := range result.Values {
+			e := entry{Rule: joinFacts(value.Facts), Resource: resource.ID, Kind: plan.KindTag, Target: value.Key}
+			switch i := slices.IndexFunc(changes, func(c entry) bool { return c.key == value.Key }); {
+			case i >= 0:
+				changes[i].Rule = e.Rule
+				continue
+			case value.Presence == policy.Present:
+				e.Target, e.Result = value.Key+"="+value.Value, resultUnchanged
+			case value.Presence == policy.Unread:
+				e.Result, e.Detail = string(plan.Unread), "the tag stays as it is until its source can be read"
+			default:
+				e.Result, e.Detail = string(plan.NoFact), "its source has no such value"
+			}
+			atRest = append(atRest, e)
+		}
+		due = append(due, changes...)
+		for _, problem := range result.Problems {
+			due = append(due, entry{Resource: resource.ID, Kind: plan.KindTag, Result: resultNotWritten, Detail: problem})
+		}
+	}
+	return due, atRest
+}
+
+// tagChangeEntries returns one entry for each of the result's changes, in their order.
+func tagChangeEntries(resource plan.Resource, result plan.TagResult) []entry {
+	entries := entriesOf(nil, result.Changes)
+	for i, change := range result.Changes {
+		entries[i].Resource, entries[i].key = resource.ID, change.Key
+		if _, restored := result.Restore[change.Key]; restored {
+			entries[i].Detail = "the tag gets back the value that it had before the tagger wrote it"
+		}
+	}
+	return entries
+}
+
+func joinFacts(facts []policy.Fact) string {
+	names := make([]string, len(facts))
+	for i, fact := range facts {
+		names[i] = fact.String()
+	}
+	return strings.Join(slices.Compact(names), ", ")
+}

@@ -1,0 +1,96 @@
+package plugin
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
+)
+
+// untagging is the removal of the tagger's tags for one Node.
+type untagging struct {
+	entries []entry
+	writes  []*tagger.Write
+	// obstacle says why some tags stay. The Node's record then stays too, for another try.
+	obstacle string
+}
+
+// untagAll returns an untagging for each Node that has a record of the tagger's, by
+// name. With confirm, it carries them out.
+func (s session) untagAll(found []v1.Node, confirm bool) (map[string]*untagging, error) {
+	ctx, progress := s.cmd.Context(), progressOf(s.cmd)
+	defer progress.clear()
+	recorded := slices.DeleteFunc(slices.Clone(found), func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] == "" })
+	subjects, client, err := s.readInstances(recorded, progress.show)
+	if err != nil || client == nil {
+		return nil, err
+	}
+	if err := readResourceTags(ctx, client, subjects, func(subject subject) []plan.Resource {
+		record, _ := plan.ReadTagRecord(s.policy, subject.node)
+		return slices.DeleteFunc(plan.AllResources(subject.instance), func(r plan.Resource) bool { return len(record.Claims[r.ID]) == 0 })
+	}); err != nil {
+		return nil, err
+	}
+
+	all := map[string]*untagging{}
+	var writes []*tagger.Write
+	for _, subject := range subjects {
+		all[subject.node.Name] = planUntagging(s.policy, subject)
+		writes = append(writes, all[subject.node.Name].writes...)
+	}
+	if confirm {
+		progress.show("Removing tags", 0, 0)
+		_ = tagger.Send(ctx, client, writes) // Each write has its own failures.
+		for _, u := range all {
+			u.noteFailures()
+		}
+	}
+	return all, nil
+}
+
+func planUntagging(p *policy.Policy, s subject) *untagging {
+	record, known := plan.ReadTagRecord(p, s.node)
+	switch {
+	case !known:
+		return &untagging{obstacle: newerRecord}
+	case s.unknown != nil:
+		return &untagging{obstacle: s.unknown.Error()}
+	case s.instance == nil:
+		return &untagging{}
+	}
+	if err := plan.CheckIdentity(p, s.node.Name, s.instance); err != nil {
+		return &untagging{obstacle: err.Error()}
+	}
+
+	u := &untagging{}
+	for _, resource := range plan.AllResources(s.instance) {
+		claims := record.Claims[resource.ID]
+		for _, key := range slices.Sorted(maps.Keys(claims)) {
+			// A kubelet could have put any of its instance's tags into a record that has no seal.
+			if !record.Sealed && (!p.Writes(key) || !p.Tags(resource.Type)) {
+				delete(claims, key)
+				u.obstacle = fmt.Sprintf("the record names the tag %q on %s, which this configuration does not write; give the tagger's flags or --values", key, resource.ID)
+			}
+		}
+		result := plan.UndoTags(claims, s.resourceTags[resource.ID])
+		u.entries, u.writes = append(u.entries, tagChangeEntries(resource, result)...), append(u.writes, tagger.WritesOf(resource, result)...)
+	}
+	return u
+}
+
+func (u *untagging) noteFailures() {
+	for _, w := range u.writes {
+		for i, e := range u.entries {
+			if err := w.Failures[e.key]; err != nil && e.Resource == w.Resource.ID {
+				u.obstacle = err.Error() + awsapi.RemedyFor(err)
+				u.entries[i].Result, u.entries[i].Old, u.entries[i].Detail = resultNotWritten, "", u.obstacle
+			}
+		}
+	}
+}
