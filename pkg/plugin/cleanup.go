@@ -59,8 +59,8 @@ tagger wrote is removed in either case.`,
 				if untagged, err = s.untagAll(found, confirm); err != nil {
 					return err
 				}
-			} else if slices.ContainsFunc(found, func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] != "" }) && !confirm {
-				note(cmd, "The tagger's tags will stay in AWS for good. Add --tags to remove them too.")
+			} else if slices.ContainsFunc(found, func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] != "" }) {
+				note(cmd, "Without --tags, the tagger's tags stay in AWS, and the record of which they are is removed.")
 			}
 
 			// A failure still shows what was removed before it.

@@ -87,7 +87,7 @@ type summary struct {
 func summarize(doc planDocument) summary {
 	s := summary{nodes: len(doc.Nodes), changes: map[plan.Action]int{}}
 	for _, r := range doc.Nodes {
-		if r.Unknown != "" {
+		if r.Unknown != "" || slices.ContainsFunc(r.Entries, func(e entry) bool { return e.Result == resultUnknown }) {
 			s.unknown++
 		}
 		if slices.ContainsFunc(r.Entries, entry.isChange) {

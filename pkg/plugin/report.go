@@ -13,6 +13,7 @@ import (
 const (
 	resultUnchanged  = "unchanged"
 	resultNotWritten = "not written"
+	resultUnknown    = "unknown"
 )
 
 const newerRecord = "a later release wrote its record, so this release leaves the Node alone"
@@ -144,7 +145,11 @@ func (d planDocument) rows() [][]string {
 			rows = append(rows, []string{r.Node, "-", "-", "unknown: " + r.Unknown})
 		}
 		for _, e := range r.Entries {
-			rows = append(rows, []string{r.Node, e.source(), e.yields(), e.result()})
+			result := e.result()
+			if e.Result == resultUnknown {
+				result += ": " + e.Detail
+			}
+			rows = append(rows, []string{r.Node, e.source(), e.yields(), result})
 		}
 	}
 	if len(rows) == 0 {

@@ -62,7 +62,7 @@ func taggerEntries(p *policy.Policy, s subject) (due, atRest []entry) {
 	maps.Copy(sources.PodLabels, s.podLabels)
 	for _, err := range []error{s.taggerErr, s.podsErr} {
 		if err != nil && p.HasTags() {
-			due = append(due, entry{Kind: plan.KindTag, Result: resultNotWritten, Detail: err.Error()})
+			due = append(due, entry{Kind: plan.KindTag, Result: resultUnknown, Detail: err.Error()})
 		}
 	}
 
@@ -83,6 +83,12 @@ func taggerEntries(p *policy.Policy, s subject) (due, atRest []entry) {
 				e.Result, e.Detail = string(plan.NoFact), "its source has no such value"
 			}
 			atRest = append(atRest, e)
+		}
+		for _, pattern := range p.Inherited {
+			if resource.Type == policy.ResourceInstance && s.taggerErr == nil && len(result.Problems) == 0 &&
+				!slices.ContainsFunc(result.Values, func(v plan.TagValue) bool { return pattern.Match(v.Key) }) {
+				atRest = append(atRest, entry{Kind: plan.KindTag, Target: pattern.Text, Result: string(plan.NoMatch), Detail: "neither the group nor the node group has such a tag to inherit"})
+			}
 		}
 		due = append(due, changes...)
 		for _, problem := range result.Problems {

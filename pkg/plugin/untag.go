@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -70,15 +69,11 @@ func planUntagging(p *policy.Policy, s subject) *untagging {
 
 	u := &untagging{}
 	for _, resource := range plan.AllResources(s.instance) {
-		claims := record.Claims[resource.ID]
-		for _, key := range slices.Sorted(maps.Keys(claims)) {
+		for _, key := range record.Doubted[resource.ID] {
 			// A kubelet could have put any of its instance's tags into a record that has no seal.
-			if !record.Sealed && (!p.Writes(key) || !p.Tags(resource.Type)) {
-				delete(claims, key)
-				u.obstacle = fmt.Sprintf("the record names the tag %q on %s, which this configuration does not write; give the tagger's flags or --values", key, resource.ID)
-			}
+			u.obstacle = fmt.Sprintf("the record names the tag %q on %s, but has no seal to prove it; give the flags or --values that the tagger wrote it under", key, resource.ID)
 		}
-		result := plan.UndoTags(claims, s.resourceTags[resource.ID])
+		result := plan.UndoTags(record.Claims[resource.ID], s.resourceTags[resource.ID])
 		u.entries, u.writes = append(u.entries, tagChangeEntries(resource, result)...), append(u.writes, tagger.WritesOf(resource, result)...)
 	}
 	return u

@@ -120,6 +120,9 @@ func TestTaggersSourceNeverHoldsANode(t *testing.T) {
 	e.waitEvent(name, "TaggingFailed", "eks:DescribeNodegroup")
 	e.hasEvents(name, "TaggingFailed")
 	contains(t, e.plugin(append([]string{"explain", name}, flags...)...).ok(t), "eks:DescribeNodegroup", "unread", "label "+ns+"team=web")
+	if out := e.plugin(append([]string{"plan", "--changes", "--exit-code", name}, flags...)...); out.code != 2 || !strings.Contains(out.stdout, "eks:DescribeNodegroup") {
+		t.Errorf("got %+v", out)
+	}
 }
 
 func TestForgedRecordReachesNoInheritedTag(t *testing.T) {

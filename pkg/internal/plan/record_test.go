@@ -32,7 +32,7 @@ func TestRecordsOfVersion1(t *testing.T) {
 		t.Errorf("got %s (%s), want %s", got, result.Record, want)
 	}
 
-	node := nodeWith()
+	node, p := nodeWith(), policyOf(t, "--instance-tagger-labels=team=Team")
 	node.Annotations[TagRecordAnnotation] = tagRecordV1
 	if record, known := ReadTagRecord(p, node); !known || record.Claims["i-0123456789abcdef0"]["Team"].Value != "ml" || Differs(node, record.On(p, node)) {
 		t.Errorf("read the tagger's record as %v", record)

@@ -3,6 +3,7 @@ package plan
 import (
 	"encoding/json"
 	"maps"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -25,6 +26,23 @@ type Claim struct {
 	Value string
 	// Replaced, if set, is the value that the tag had before.
 	Replaced *string
+	// Tried has other values of the tagger's that the tag may have, since it is not
+	// known whether their writes worked.
+	Tried []string
+}
+
+// maxTried bounds the record of a tag whose writes keep failing.
+const maxTried = 4
+
+func (c Claim) covers(value string) bool {
+	return value == c.Value || slices.Contains(c.Tried, value)
+}
+
+func (c Claim) trying(value string) Claim {
+	if !c.covers(value) {
+		c.Tried = append(slices.Clone(c.Tried[max(0, len(c.Tried)+1-maxTried):]), value)
+	}
+	return c
 }
 
 // Claims holds those on one resource, by tag key.
@@ -36,61 +54,78 @@ type TagRecord struct {
 	Claims map[string]Claims
 	// PodLabels has the last value that the Node's pods had for each label.
 	PodLabels map[string]string
-	// Sealed is set on a record that was read with a matching seal.
-	Sealed bool
+	// Doubted has the keys, by resource ID, of the claims that were not believed.
+	Doubted map[string][]string
 }
 
-type tagsByResource map[string]map[string]string
+// byResource holds a T for each tag, by resource ID and key.
+type byResource[T any] map[string]map[string]T
 
-func (t tagsByResource) set(id, key, value string) {
-	if t[id] == nil {
-		t[id] = map[string]string{}
+func (b byResource[T]) set(id, key string, value T) {
+	if b[id] == nil {
+		b[id] = map[string]T{}
 	}
-	t[id][key] = value
+	b[id][key] = value
 }
 
 type storedTagRecord struct {
-	Version   int               `json:"version"`
-	Tags      tagsByResource    `json:"tags"`
-	Replaced  tagsByResource    `json:"replaced,omitempty"`
-	PodLabels map[string]string `json:"podLabels,omitempty"`
+	Version   int                  `json:"version"`
+	Tags      byResource[string]   `json:"tags"`
+	Tried     byResource[[]string] `json:"tried,omitempty"`
+	Replaced  byResource[string]   `json:"replaced,omitempty"`
+	PodLabels map[string]string    `json:"podLabels,omitempty"`
 }
 
 // ReadTagRecord returns what can be believed of the Node's record, which is nothing
 // if it is absent or unreadable. It reports false if a later release wrote it.
 func ReadTagRecord(p *policy.Policy, node *v1.Node) (TagRecord, bool) {
 	text := node.Annotations[TagRecordAnnotation]
-	seal, hasSeal := node.Labels[TagSealLabel]
-	record := TagRecord{Claims: map[string]Claims{}, Sealed: hasSeal && seal == digest(text, digestBytes)}
+	sealed := node.Labels[TagSealLabel] == digest(text, digestBytes)
+	record := TagRecord{Claims: map[string]Claims{}}
 	var stored storedTagRecord
 	if err := json.Unmarshal([]byte(text), &stored); err != nil || stored.Version > tagRecordVersion {
-		return record, stored.Version <= tagRecordVersion || hasSeal && !record.Sealed
+		// A kubelet must not be able to freeze a guarded tag by making up a version.
+		return record, stored.Version <= tagRecordVersion || !sealed && p.WritesGuarded()
 	}
-	if record.Sealed {
+	if sealed {
 		record.PodLabels = stored.PodLabels
 	}
 	for id, tags := range stored.Tags {
 		record.Claims[id] = Claims{}
-		for key, value := range tags {
-			claim := Claim{Value: value}
-			if old, replaced := stored.Replaced[id][key]; replaced && record.Sealed {
+		for _, key := range slices.Sorted(maps.Keys(tags)) {
+			if !sealed && p.Guards(key) {
+				record.doubt(id, key)
+				continue
+			}
+			claim := Claim{Value: tags[key], Tried: stored.Tried[id][key]}
+			if old, replaced := stored.Replaced[id][key]; replaced && sealed {
 				claim.Replaced = &old
 			}
-			if record.Sealed || !p.Guards(key) {
-				record.Claims[id][key] = claim
-			}
+			record.Claims[id][key] = claim
 		}
 	}
 	return record, true
 }
 
+func (r *TagRecord) doubt(id, key string) {
+	if r.Doubted == nil {
+		r.Doubted = map[string][]string{}
+	}
+	r.Doubted[id] = append(r.Doubted[id], key)
+}
+
 // On returns a copy of the Node that carries the record, with a seal if it needs one.
 func (r TagRecord) On(p *policy.Policy, node *v1.Node) *v1.Node {
-	stored := storedTagRecord{Version: tagRecordVersion, Tags: tagsByResource{}, Replaced: tagsByResource{}, PodLabels: r.PodLabels}
+	stored := storedTagRecord{
+		Version: tagRecordVersion, Tags: byResource[string]{}, Tried: byResource[[]string]{}, Replaced: byResource[string]{}, PodLabels: r.PodLabels,
+	}
 	guarded := false
 	for id, claims := range r.Claims {
 		for key, claim := range claims {
 			stored.Tags.set(id, key, claim.Value)
+			if len(claim.Tried) > 0 {
+				stored.Tried.set(id, key, claim.Tried)
+			}
 			if claim.Replaced != nil {
 				stored.Replaced.set(id, key, *claim.Replaced)
 			}
@@ -108,14 +143,19 @@ func (r TagRecord) On(p *policy.Policy, node *v1.Node) *v1.Node {
 	return next
 }
 
-// Within returns the record without the claims on tags that the other one does not claim.
-func (r TagRecord) Within(other TagRecord) TagRecord {
-	within := TagRecord{Claims: map[string]Claims{}, PodLabels: r.PodLabels}
+// Unsaved returns the claims to act on when the record could not be saved over the
+// old one. Those on new tags wait. The rest go on, and so does a new value for a guarded
+// tag, or a kubelet could keep a value by making every write to its Node fail.
+func (r TagRecord) Unsaved(p *policy.Policy, old TagRecord) TagRecord {
+	unsaved := TagRecord{Claims: map[string]Claims{}, PodLabels: r.PodLabels}
 	for id, claims := range r.Claims {
-		within.Claims[id] = maps.Clone(claims)
-		maps.DeleteFunc(within.Claims[id], func(key string, _ Claim) bool { _, claimed := other.Claims[id][key]; return !claimed })
+		unsaved.Claims[id] = maps.Clone(claims)
+		maps.DeleteFunc(unsaved.Claims[id], func(key string, claim Claim) bool {
+			_, claimed := old.Claims[id][key]
+			return !claimed && (claim.Replaced == nil || !p.Guards(key))
+		})
 	}
-	return within
+	return unsaved
 }
 
 func removeTagRecord(node *v1.Node) {

@@ -102,20 +102,30 @@ func ForResource(p *policy.Policy, in TagInput) TagResult {
 			ours = ours && r.undo(want.Key, claim, in.Actual)
 		case present && actual == want.Value:
 			// One that was already there, from a launch template, is not adopted.
-			claim.Value = want.Value
-		case present && ours && actual == claim.Value:
-			// The old claim stands until the new value is known to be written.
-			r.Create[want.Key] = want.Value
+			claim.Value, claim.Tried = want.Value, nil
+		case ours:
+			// The old value stays claimed until the new one is known to be written.
+			r.Create[want.Key], claim = want.Value, claim.trying(want.Value)
 		default:
-			if !present {
-				room--
-			} else if !ours {
+			if present {
 				claim.Replaced = &actual
 			}
 			r.Create[want.Key], claim.Value, ours = want.Value, want.Value, true
 		}
+		if _, creates := r.Create[want.Key]; creates && !present {
+			room--
+		}
 		if ours {
 			r.Claims[want.Key] = claim
+		}
+	}
+
+	// A tag whose key is no longer configured stays, and so does its claim. But if it
+	// replaced a value, that comes back, so that a rollback repairs a mistake.
+	for key, claim := range in.Claims {
+		actual, present := in.Actual[key]
+		if !p.Writes(key) && present && claim.covers(actual) && (claim.Replaced == nil || r.undo(key, claim, in.Actual)) {
+			r.Claims[key] = claim
 		}
 	}
 	r.Changes = tagChanges(in.Actual, r)
@@ -136,7 +146,7 @@ func UndoTags(claims Claims, actual map[string]string) TagResult {
 // nothing to undo, as when someone else has changed the tag since.
 func (r TagResult) undo(key string, claim Claim, actual map[string]string) bool {
 	switch value, present := actual[key]; {
-	case !present || value != claim.Value || claim.Replaced != nil && value == *claim.Replaced:
+	case !present || !claim.covers(value) || claim.Replaced != nil && value == *claim.Replaced:
 		return false
 	case claim.Replaced != nil:
 		r.Restore[key] = *claim.Replaced

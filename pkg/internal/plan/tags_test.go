@@ -17,27 +17,34 @@ func TestOneTag(t *testing.T) {
 		}
 		return tags{"k": v}
 	}
-	// "-" is absent, and a claim of "a<x" says that a replaced x.
+	// "-" is absent, and a claim of "a<x" says that a replaced x. In "a,b", b was tried too.
 	claims := func(text string) Claims {
-		switch value, old, replaced := strings.Cut(text, "<"); {
-		case text == "-":
+		if text == "-" {
 			return Claims{}
-		case replaced:
-			return Claims{"k": {Value: value, Replaced: &old}}
-		default:
-			return Claims{"k": {Value: value}}
 		}
+		values, old, replaced := strings.Cut(text, "<")
+		value, other, tried := strings.Cut(values, ",")
+		claim := Claim{Value: value}
+		if replaced {
+			claim.Replaced = &old
+		}
+		if tried {
+			claim.Tried = []string{other}
+		}
+		return Claims{"k": claim}
 	}
 	for _, test := range []struct{ label, actual, claim, write, remove, record string }{
 		{"a", "-", "-", "a", "-", "a"},
 		{"a", "a", "-", "-", "-", "-"},
 		{"a", "a", "a", "-", "-", "a"},
-		{"b", "a", "a", "b", "-", "a"},
+		{"b", "a", "a", "b", "-", "a,b"},
+		{"b", "b", "a,b", "-", "-", "b"},
+		{"-", "b", "a,b", "-", "b", "a,b"},
 		{"b", "b", "a", "-", "-", "b"},
 		{"a", "x", "a", "a", "-", "a"},
 		{"a", "x", "-", "a", "-", "a<x"},
 		{"a", "", "-", "a", "-", "a<"},
-		{"b", "a", "a<x", "b", "-", "a<x"},
+		{"b", "a", "a<x", "b", "-", "a,b<x"},
 		{"a", "y", "a<x", "a", "-", "a<x"},
 		{"-", "a", "a<x", "x", "-", "a<x"},
 		{"-", "x", "a<x", "-", "-", "-"},
@@ -82,7 +89,7 @@ func TestInheritedKeys(t *testing.T) {
 func TestOnlyASealedRecordCanRemoveOrChooseAGuardedTag(t *testing.T) {
 	p := policyOf(t, "--instance-tagger-inherit-tags=Team", "--instance-tagger-labels=job")
 	record := TagRecord{
-		Claims: map[string]Claims{"i-1": {"Team": {Value: "a"}, "job": {Value: "b", Replaced: new("c")}}}, PodLabels: map[string]string{"k": "v"}, Sealed: true,
+		Claims: map[string]Claims{"i-1": {"Team": {Value: "a"}, "job": {Value: "b", Replaced: new("c")}}}, PodLabels: map[string]string{"k": "v"},
 	}
 	node := record.On(p, nodeWith())
 	const stored = `{"version":1,"tags":{"i-1":{"Team":"a","job":"b"}},"replaced":{"i-1":{"job":"c"}},"podLabels":{"k":"v"}}`
@@ -92,7 +99,7 @@ func TestOnlyASealedRecordCanRemoveOrChooseAGuardedTag(t *testing.T) {
 	}
 
 	node.Annotations[TagRecordAnnotation] = strings.Replace(stored, `"c"`, `"forged"`, 1)
-	if got, _ := ReadTagRecord(p, node); !reflect.DeepEqual(got, TagRecord{Claims: map[string]Claims{"i-1": {"job": {Value: "b"}}}}) {
+	if got, _ := ReadTagRecord(p, node); !reflect.DeepEqual(got, TagRecord{Claims: map[string]Claims{"i-1": {"job": {Value: "b"}}}, Doubted: map[string][]string{"i-1": {"Team"}}}) {
 		t.Errorf("believed %+v", got)
 	}
 	node.Annotations[TagRecordAnnotation] = `{"version":2}`

@@ -42,6 +42,9 @@ func parseTagPattern(entry string) (TagPattern, error) {
 // IsLiteral reports whether the pattern has no wildcard.
 func (t TagPattern) IsLiteral() bool { return t.start() == t.Text }
 
+// Match reports whether the pattern covers the key.
+func (t TagPattern) Match(key string) bool { return t.glob.MatchString(key) }
+
 // start returns what comes before the first wildcard.
 func (t TagPattern) start() string {
 	if i := strings.IndexAny(t.Text, "*?"); i >= 0 {
@@ -55,7 +58,7 @@ func (t TagPattern) start() string {
 func (p *Policy) Inherits(key string) bool {
 	_, named := p.instanceTag(key)
 	return !named && slices.ContainsFunc(p.Inherited, func(pattern TagPattern) bool {
-		return pattern.Text == key || key != NameTag && pattern.glob.MatchString(key)
+		return pattern.Text == key || key != NameTag && pattern.Match(key)
 	}) && !isReservedTag(key)
 }
 

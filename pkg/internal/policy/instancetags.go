@@ -27,9 +27,15 @@ const (
 	LegacyClusterTag = "KubernetesCluster"
 )
 
+// Tags by which an instance names its EKS managed node group.
+const (
+	NodegroupNameTag    = "eks:nodegroup-name"
+	NodegroupClusterTag = "eks:cluster-name"
+)
+
 // ClusterNameTags have the cluster's ID as their value. They have no '/', which EC2
 // forbids where instance metadata tags are on.
-var ClusterNameTags = []string{LegacyClusterTag, "aws:eks:cluster-name", "eks:cluster-name", "eks:eks-cluster-name"}
+var ClusterNameTags = []string{LegacyClusterTag, "aws:eks:cluster-name", NodegroupClusterTag, "eks:eks-cluster-name"}
 
 const (
 	autoscalerPrefix = "k8s.io/cluster-autoscaler/"
@@ -164,10 +170,18 @@ func (p *Policy) Writes(tagKey string) bool {
 	return named || p.Inherits(tagKey)
 }
 
-// Guards reports whether a kubelet must have no say in one of the tagger's tags, not
-// even in its removal.
+// Guards reports whether a kubelet must have no say in a tag, not even in its removal.
+// That holds for all but the instance tags whose values come from the Node or the instance.
 func (p *Policy) Guards(tagKey string) bool {
-	return tagKey == NameTag || p.reads(tagKey) || p.Inherits(tagKey)
+	tag, named := p.instanceTag(tagKey)
+	return !named || tagKey == NameTag || p.reads(tagKey) || slices.ContainsFunc(tag.Value.Facts(), func(fact Fact) bool {
+		return fact.Key != "" && !slices.Contains([]FactKind{FactTag, FactLabel, FactAnnotation}, fact.Kind)
+	})
+}
+
+// WritesGuarded reports whether the tagger may write a tag for which Guards holds.
+func (p *Policy) WritesGuarded() bool {
+	return len(p.Inherited) > 0 || slices.ContainsFunc(p.InstanceTags, func(tag InstanceTag) bool { return p.Guards(tag.Key) })
 }
 
 // PodLabels returns the keys of the pod labels that the instance tags use, sorted.

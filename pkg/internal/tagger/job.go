@@ -59,7 +59,9 @@ func (c *Controller) planNode(ctx context.Context, name string) {
 		c.agenda.put(j)
 		return
 	}
-	c.plan(j)
+	if c.plan(j); c.awaitsFreshRead(j) {
+		return
+	}
 	if c.Policy.DryRun || len(j.writes) == 0 && !plan.Differs(j.node, j.record.On(c.Policy, j.node)) {
 		j.state.record, j.state.work = j.record, ""
 		c.finish(ctx, j)
@@ -79,6 +81,23 @@ func (c *Controller) planNode(ctx context.Context, name string) {
 	}
 	j.since = j.state.since
 	c.agenda.put(j)
+}
+
+// awaitsFreshRead asks for a new read before an old value is put back. Unlike a delete,
+// that write cannot be made to spare a value that someone has just set.
+func (c *Controller) awaitsFreshRead(j *job) bool {
+	if len(j.restored) == 0 {
+		j.state.restoringSince = time.Time{}
+		return false
+	}
+	if j.state.restoringSince.IsZero() {
+		j.state.restoringSince = time.Now()
+	}
+	fresh := c.Store.Join(j.snapshot.Current.ID, j.state.restoringSince)
+	if fresh.Current != nil && !fresh.ReadAt.Equal(j.snapshot.ReadAt) {
+		c.queue.Add(j.node.Name)
+	}
+	return !fresh.ReadAt.Equal(j.snapshot.ReadAt)
 }
 
 // prepare returns nil for a Node that is not to be tagged now. Whatever changes
@@ -106,6 +125,7 @@ func (c *Controller) prepare(name string) *job {
 	if state.record.Claims == nil {
 		record, known := plan.ReadTagRecord(c.Policy, node)
 		if !known {
+			c.Events.Set(node, nodes.TaggingFailed, "A later release wrote the tagger's record, so this release leaves the Node's tags alone")
 			return nil
 		}
 		state.record, state.podLabels = record, record.PodLabels
@@ -134,18 +154,19 @@ func (c *Controller) prepare(name string) *job {
 func (c *Controller) plan(j *job) {
 	sources, refused := c.sourcesFor(j), j.state.refused
 	j.record, j.state.refused, j.err = plan.TagRecord{Claims: map[string]plan.Claims{}, PodLabels: sources.PodLabels}, nil, j.state.attachedErr
-	for _, resource := range j.resources {
+	for _, resource := range plan.AllResources(j.snapshot.Current) {
 		recorded := j.state.record.Claims[resource.ID]
 		read, readAt := j.snapshot.Current.Tags, j.snapshot.ReadAt
 		if resource.Type != policy.ResourceInstance {
-			if read, readAt = j.state.attached[resource.ID], j.state.attachedAt; read == nil {
-				j.record.Claims[resource.ID] = recorded
-				continue
-			}
+			read, readAt = j.state.attached[resource.ID], j.state.attachedAt
 		}
-		actual, claims := j.state.overlay(resource, read, readAt, recorded)
-		result := plan.ForResource(c.Policy, plan.TagInput{TagSources: sources, Resource: resource, Actual: actual, Claims: claims})
-		j.state.keepUnanswered(resource, claims, result.Claims)
+		if read == nil || !c.Policy.Tags(resource.Type) {
+			j.record.Claims[resource.ID] = recorded
+			continue
+		}
+		actual := j.state.overlay(resource, read, readAt)
+		result := plan.ForResource(c.Policy, plan.TagInput{TagSources: sources, Resource: resource, Actual: actual, Claims: recorded})
+		j.state.keepUnanswered(resource, readAt, recorded, result.Claims)
 		j.record.Claims[resource.ID] = result.Claims
 		j.problems = append(j.problems, result.Problems...)
 		for _, change := range result.Changes {

@@ -81,7 +81,7 @@ func (c *Controller) saveRecords(ctx context.Context, jobs []*job) {
 		j := jobs[i]
 		// This runs outside the round's own goroutine.
 		if err := contain.Panic(func() error { return c.saveRecord(ctx, j) }); err != nil {
-			j.err, j.record = err, j.record.Within(j.state.record)
+			j.err, j.record = err, j.record.Unsaved(c.Policy, j.state.record)
 		}
 		j.state.record = j.record
 	})
@@ -104,8 +104,7 @@ func (c *Controller) saveRecord(ctx context.Context, j *job) error {
 	return nil
 }
 
-// dropUnclaimed leaves out the tags whose claims could not be saved. The others go
-// on, or a kubelet could keep a tag by making every write to its Node fail.
+// dropUnclaimed leaves out the tags whose claims could not be saved.
 func (j *job) dropUnclaimed() {
 	j.writes = slices.DeleteFunc(j.writes, func(w *Write) bool {
 		maps.DeleteFunc(w.tags, func(key, _ string) bool { _, claimed := j.state.record.Claims[w.Resource.ID][key]; return !claimed })
@@ -122,21 +121,29 @@ func (c *Controller) settle(j *job, w *Write) {
 		switch err := w.Failures[key]; {
 		case err == nil && undoes:
 			j.state.wrote(tag, w.op, value)
-			delete(claims, key)
+			if _, unsure := j.state.unanswered[tag]; unsure {
+				// The tag may have had another of its values, which this call has spared.
+				j.state.mayHaveWritten(tag)
+			} else {
+				delete(claims, key)
+			}
 		case err == nil:
 			j.state.wrote(tag, w.op, value)
+			delete(j.state.unanswered, tag)
 			claims[key] = plan.Claim{Value: value, Replaced: claims[key].Replaced}
 		case awsapi.IsRefusal(err):
-			wait := cmp.Or(c.Policy.ResyncPeriod, time.Minute)
-			if _, presumed := errors.AsType[presumedError](err); !presumed {
-				wait *= refusalResyncs
+			period, periods := cmp.Or(c.Policy.ResyncPeriod, time.Minute), refusalResyncs
+			if _, presumed := errors.AsType[presumedError](err); presumed {
+				periods = 1
 			}
+			// Retries fall on whole periods, so that those of many Nodes share their calls.
+			until := time.Now().Add(time.Duration(periods) * period).Round(period)
 			note := fmt.Sprintf("tag %q on %s: %v%s", key, w.Resource.ID, err, awsapi.RemedyFor(err))
-			j.state.refuse(tag, refusal{op: w.op, value: value, note: note, until: time.Now().Add(wait)})
+			j.state.refuse(tag, refusal{op: w.op, value: value, note: note, until: until})
 		default:
 			j.err = err
 			if !undoes && awsapi.FailureOf(err) == awsapi.Other {
-				j.state.mayHaveWritten(tag, value)
+				j.state.mayHaveWritten(tag)
 			}
 		}
 	}

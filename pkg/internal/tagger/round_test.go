@@ -248,3 +248,72 @@ func TestKubeletThatFlipsALabelGetsFewCalls(t *testing.T) {
 		}
 	})
 }
+
+func TestUnansweredValueIsRemovedWhateverComesBetween(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		t.Run(fmt.Sprint("restart=", restart), func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r := start(b)
+				name, id := r.join("a")
+				r.has(id, "Job", "a")
+				for _, step := range [][2]string{{"b", fakeaws.Lost}, {"c", fakeaws.Internal}} {
+					b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(step[1], "CreateTags")})
+					b.Cluster.Edit(name, func(node *v1.Node) { node.Labels["job"] = step[0] })
+					b.Sleep(5 * time.Second)
+				}
+				if restart {
+					r.stop()
+				}
+				b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+				if restart {
+					start(b)
+				}
+				r.has(id, "Job", "")
+			})
+		})
+	}
+}
+
+func TestOldValueDoesNotOverwriteANewerOne(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := rig{Bed: b}
+		name, id := r.join("a")
+		b.AWS.Tag(id, fakeaws.Tags{"Job": "template"})
+		start(b).has(id, "Job", "a")
+		b.Sleep(20 * time.Second)
+		b.AWS.Tag(id, fakeaws.Tags{"Job": "by hand"})
+		b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+		r.has(id, "Job", "by hand")
+	})
+}
+
+func TestLateReadOfADeletedValueIsNotRestored(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Set(fakeaws.Knobs{WriteLag: 5 * time.Second})
+		r := start(b, "--node-labeler-resync-period=1s")
+		name, id := r.join("a")
+		r.has(id, "Job", "a")
+		b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+		b.Sleep(4 * time.Second)
+		b.Cluster.Edit(name, func(node *v1.Node) { node.Labels["job"] = "b" })
+		r.has(id, "Job", "b")
+		b.Cluster.Edit(name, func(node *v1.Node) { delete(node.Labels, "job") })
+		r.has(id, "Job", "")
+	})
+}
+
+func TestTagThatIsRefusedEverywhereCostsFewCalls(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Set(fakeaws.Knobs{Latency: 50 * time.Millisecond, Fail: fakeaws.FailOurs("TagPolicyViolation", "CreateTags")})
+		r := rig{Bed: b}
+		for range 200 {
+			r.join("a")
+		}
+		start(b)
+		b.Sleep(30 * time.Minute)
+		before := r.writes()
+		if b.Sleep(10 * time.Minute); r.writes()-before > 150 {
+			b.Errorf("made %d calls in ten minutes", r.writes()-before)
+		}
+	})
+}

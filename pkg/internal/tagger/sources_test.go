@@ -3,6 +3,7 @@ package tagger
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -90,6 +91,51 @@ func TestKubeletCannotKeepAnInheritedTag(t *testing.T) {
 		b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations[plan.TagRecordAnnotation] = `{"version":2}` })
 		b.AWS.Untag(pool, "Team")
 		r.has(id, "Team", "")
+	})
+}
+
+func TestKubeletCannotKeepItsValueFromTheLaunch(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Tag(pool, fakeaws.Tags{"Team": "admins"})
+		name, id := rig{Bed: b}.joinPool(fakeaws.Tags{"Team": "admins"})
+		b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations[plan.TagRecordAnnotation] = `{"version":2}` })
+		b.Cluster.Admit(func(*v1.Node) error { return errors.New("the Node is full") })
+		r := start(b, inheritAll)
+		r.has(id, "Team", "admins")
+		b.AWS.Tag(pool, fakeaws.Tags{"Team": "quarantine"})
+		r.has(id, "Team", "quarantine")
+	})
+}
+
+func TestForgedClaimsAreNeitherUsedNorSealed(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Internal, "DescribeTags")})
+		b.AWS.Tag(pool, fakeaws.Tags{"Team": "ml"})
+		instance := b.AWS.Launch(fakeaws.Instance{Nodegroup: "ml", Tags: fakeaws.Tags{"Cost": "7"}})
+		node := harness.NodeFor(instance)
+		node.Annotations = map[string]string{plan.TagRecordAnnotation: fmt.Sprintf(`{"version":1,"tags":{%q:{"Cost":"7"},%q:{"Backup":"daily"}}}`, instance.ID, instance.Volumes[0].ID)}
+		b.Cluster.Create(node)
+		r := start(b, "--instance-tagger-inherit-tags=Team", "--instance-tagger-resources=instance,volume", "instanceTags: {Cost: '${nodegroup-tag:CC}'}")
+		r.has(instance.ID, "Team", "ml")
+		r.has(instance.ID, "Cost", "7")
+		if record := b.Cluster.Get(node.Name).Annotations[plan.TagRecordAnnotation]; strings.Contains(record, "Backup") {
+			b.Errorf("sealed %s", record)
+		}
+	})
+}
+
+func TestRollbackPutsBackWhatAWildcardOverwrote(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Tag(pool, fakeaws.Tags{"Env": "wrong", "Extra": "x"})
+		r := start(b, inheritAll)
+		name, id := r.joinPool(fakeaws.Tags{"Env": "prod"})
+		r.has(id, "Env", "wrong")
+		r.stop()
+		start(b).has(id, "Env", "prod")
+		r.has(id, "Extra", "x")
+		if record := b.Cluster.Get(name).Annotations[plan.TagRecordAnnotation]; !strings.Contains(record, "Extra") {
+			b.Errorf("cleanup cannot find the other tag in %s", record)
+		}
 	})
 }
 

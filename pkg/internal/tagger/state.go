@@ -14,6 +14,9 @@ const (
 	// readLag is how far EC2's reads may trail its writes before the tagger takes
 	// the difference for drift. Being wrong costs one needless call.
 	readLag = 2 * time.Second
+	// deleteLag is readLag for a read that still shows the very value that was deleted.
+	// Being wrong there would record the tagger's own value as someone else's.
+	deleteLag = time.Minute
 	// podValueHold is how long a Node keeps the values from its pods after they change.
 	podValueHold = 5 * time.Second
 	// A Node may have roundBurst rounds at once, and then one every roundInterval, so
@@ -41,8 +44,10 @@ type nodeState struct {
 	attachedErr error
 	// recent has the writes that a read may not show yet.
 	recent map[tagOn]recentWrite
-	// unanswered has the creates that failed without an answer, and so may have worked.
-	unanswered map[tagOn]recentWrite
+	// unanswered has the time of each write that failed without an answer, and so may have worked.
+	unanswered map[tagOn]time.Time
+	// restoringSince is when the need to put back an old value was first seen.
+	restoringSince time.Time
 	// refused has the writes that EC2 would refuse again.
 	refused map[tagOn]refusal
 }
@@ -95,16 +100,13 @@ func (s *nodeState) wrote(tag tagOn, op operation, value string) {
 	}
 	s.recent[tag] = recentWrite{op: op, value: value, at: time.Now()}
 	delete(s.refused, tag)
-	if op == create {
-		delete(s.unanswered, tag)
-	}
 }
 
-func (s *nodeState) mayHaveWritten(tag tagOn, value string) {
+func (s *nodeState) mayHaveWritten(tag tagOn) {
 	if s.unanswered == nil {
-		s.unanswered = map[tagOn]recentWrite{}
+		s.unanswered = map[tagOn]time.Time{}
 	}
-	s.unanswered[tag] = recentWrite{op: create, value: value, at: time.Now()}
+	s.unanswered[tag] = time.Now()
 }
 
 func (s *nodeState) refuse(tag tagOn, r refusal) {
@@ -115,15 +117,18 @@ func (s *nodeState) refuse(tag tagOn, r refusal) {
 }
 
 // overlay brings a resource's tags as read at readAt up to date with the writes that
-// came too late for that read. It also claims the unanswered writes that did work.
-func (s *nodeState) overlay(resource plan.Resource, read map[string]string, readAt time.Time, recorded plan.Claims) (actual map[string]string, claims plan.Claims) {
-	actual, claims = map[string]string{}, plan.Claims{}
+// came too late for that read.
+func (s *nodeState) overlay(resource plan.Resource, read map[string]string, readAt time.Time) map[string]string {
+	actual := map[string]string{}
 	maps.Copy(actual, read)
-	maps.Copy(claims, recorded)
 	for tag, write := range s.recent {
+		lag := readLag
+		if value, present := read[tag.key]; write.op == remove && present && value == write.value {
+			lag = deleteLag
+		}
 		switch {
 		case tag.resource != resource:
-		case readAt.After(write.at.Add(readLag)):
+		case readAt.After(write.at.Add(lag)):
 			delete(s.recent, tag)
 		case write.op == create:
 			actual[tag.key] = write.value
@@ -131,24 +136,20 @@ func (s *nodeState) overlay(resource plan.Resource, read map[string]string, read
 			delete(actual, tag.key)
 		}
 	}
-	for tag, write := range s.unanswered {
-		switch value, present := read[tag.key]; {
-		case tag.resource != resource:
-		case present && value == write.value:
-			claims[tag.key] = plan.Claim{Value: value, Replaced: claims[tag.key].Replaced}
-			delete(s.unanswered, tag)
-		case readAt.After(write.at.Add(readLag)):
-			delete(s.unanswered, tag)
-		}
-	}
-	return actual, claims
+	return actual
 }
 
-// keepUnanswered keeps in a resource's new claims the tags that may yet turn up.
-func (s *nodeState) keepUnanswered(resource plan.Resource, old, claims plan.Claims) {
-	for tag, write := range s.unanswered {
-		if _, kept := claims[tag.key]; !kept && tag.resource == resource {
-			claims[tag.key] = plan.Claim{Value: write.value, Replaced: old[tag.key].Replaced}
+// keepUnanswered adds to a resource's new claims the old ones whose tags may yet turn
+// up, until a read is late enough to tell.
+func (s *nodeState) keepUnanswered(resource plan.Resource, readAt time.Time, old, claims plan.Claims) {
+	for tag, at := range s.unanswered {
+		_, kept := claims[tag.key]
+		switch claim, claimed := old[tag.key]; {
+		case tag.resource != resource:
+		case readAt.After(at.Add(readLag)):
+			delete(s.unanswered, tag)
+		case claimed && !kept:
+			claims[tag.key] = claim
 		}
 	}
 }
