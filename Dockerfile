@@ -1,4 +1,4 @@
-# Packs a binary from `make release`; `make image` does both. The binary is
+# `make image` builds a binary into dist/ and packs it with this file. The binary is
 # static and brings its own CA certificates, so it needs no base image.
 FROM scratch
 ARG TARGETARCH

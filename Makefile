@@ -1,10 +1,20 @@
 # Every target builds with the same settings, so that all share one build cache.
+COMMIT := $(shell git rev-parse HEAD 2>/dev/null)
+STAMP := $(if $(COMMIT),-X=github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version.commit=$(COMMIT))
 export CGO_ENABLED := 0
-export GOFLAGS := -trimpath -buildvcs=false
+export GOFLAGS := -trimpath -buildvcs=false $(if $(STAMP),-ldflags=$(STAMP))
 
 CHART := charts/aws-node-labeler
 VERSION ?= $(shell awk '/^appVersion:/ { print $$2 }' $(CHART)/Chart.yaml)
+# Naming PLATFORMS limits the plugin to them too.
+ifeq ($(origin PLATFORMS),undefined)
+PLUGIN_PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+endif
 PLATFORMS ?= linux/amd64 linux/arm64
+PLUGIN_PLATFORMS ?= $(PLATFORMS)
+RELEASE_URL ?= https://github.com/aws-node-labeler/aws-node-labeler/releases/download/$(VERSION)
+RELEASE_LDFLAGS = -s -w -X k8s.io/component-base/version.gitVersion=$(VERSION) $(STAMP)
+PUBLISHED = $(REGISTRY)/aws-node-labeler
 IMAGE ?= localhost/aws-node-labeler:$(VERSION)
 BUILDER ?= docker
 ARCH ?= $(shell go env GOARCH)
@@ -17,13 +27,16 @@ RUNS ?= 3
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel=4 -timeout=45m
 
-.PHONY: help build test test-race test-moto test-monitoring soak fuzz lint generate demo bench release image clean
+.PHONY: help build install test test-race test-moto test-monitoring soak fuzz lint generate demo bench release publish image clean
 
 help: ## Show this list.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build both commands into bin/.
 	go build -o bin/ ./cmd/...
+
+install: ## Install the kubectl plugin into Go's bin directory.
+	go install ./cmd/kubectl-node_labeler
 
 test: ## Run the unit, property and end-to-end tests.
 	@hack/tool.sh kubernetes >/dev/null
@@ -74,16 +87,38 @@ bench: ## Measure against the baselines, in about an hour. Takes CASES and RUNS.
 	go build -o bin/bench ./tests/bench
 	exec bin/bench -cases '$(CASES)' -runs $(RUNS)
 
-release: ## Build static binaries for PLATFORMS, with checksums, into dist/.
-	rm -rf dist
-	set -e; for platform in $(PLATFORMS); do for command in aws-cloud-controller-manager kubectl-node_labeler; do \
-		GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -o dist/$$command-$(VERSION)-$${platform%/*}-$${platform#*/} \
-			-ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(VERSION)' ./cmd/$$command; \
-	done; done
-	cd dist && $$(command -v sha256sum || echo shasum -a 256) *-$(VERSION)-* >SHA256SUMS
+# goreleaser reads its targets only from its configuration, so they are filled in here.
+targets = $(subst /,_,$(addsuffix $(comma),$(1)))
+comma := ,
 
-image: ## Build IMAGE for ARCH with BUILDER (docker, podman or buildah).
-	$(MAKE) release PLATFORMS=linux/$(ARCH)
+release: ## Build the binaries, the plugin's krew manifest, SBOMs and checksums into dist/.
+	set -e; goreleaser=$$(hack/tool.sh goreleaser); syft=$$(hack/tool.sh syft); \
+	sed -e 's/\[PLATFORMS]/[$(call targets,$(PLATFORMS))]/' -e 's/\[PLUGIN_PLATFORMS]/[$(call targets,$(PLUGIN_PLATFORMS))]/' hack/goreleaser.yaml | \
+		PATH="$$syft:$$PATH" VERSION='$(VERSION)' LDFLAGS='$(RELEASE_LDFLAGS)' RELEASE_URL='$(RELEASE_URL)' \
+		"$$goreleaser/goreleaser" release --config=- --snapshot --clean --parallelism=1 --timeout=2h
+
+publish: ## Push the image for PLATFORMS, and a chart that uses it, to REGISTRY. Needs no Docker.
+	$(if $(REGISTRY),,$(error set REGISTRY, as in: make publish REGISTRY=registry.example.com/platform))
+	rm -rf dist/publish
+	set -e; crane=$$(hack/tool.sh crane)/crane; for platform in $(PLATFORMS); do \
+		arch=$${platform#*/}; files=dist/publish/$$arch; \
+		GOOS=$${platform%/*} GOARCH=$$arch go build -o $$files/bin/ -ldflags '$(RELEASE_LDFLAGS)' ./cmd/aws-cloud-controller-manager; \
+		cp LICENSE $$files/; chmod -R a+rX $$files; \
+		COPYFILE_DISABLE=1 tar --create --file $$files.tar --directory $$files --owner=0 --group=0 bin LICENSE; \
+		"$$crane" append --oci-empty-base --new_layer $$files.tar --new_tag $(PUBLISHED):$(VERSION)-$$arch-layer; \
+		"$$crane" mutate $(PUBLISHED):$(VERSION)-$$arch-layer --tag $(PUBLISHED):$(VERSION)-$$arch --set-platform $$platform \
+			--entrypoint /bin/aws-cloud-controller-manager \
+			--label org.opencontainers.image.version=$(VERSION) --label org.opencontainers.image.revision=$(COMMIT); \
+	done; \
+	"$$crane" index append --tag $(PUBLISHED):$(VERSION) $(foreach platform,$(PLATFORMS),--manifest $(PUBLISHED):$(VERSION)-$(notdir $(platform)))
+	cp -R $(CHART) dist/publish/chart
+	sed 's|^  repository: .*|  repository: $(PUBLISHED)|' $(CHART)/values.yaml >dist/publish/chart/values.yaml
+	set -e; helm=$$(hack/tool.sh helm)/helm; \
+	"$$helm" package dist/publish/chart --version $(VERSION:v%=%) --app-version $(VERSION) --destination dist/publish; \
+	"$$helm" push dist/publish/*.tgz oci://$(REGISTRY)/charts $(if $(filter localhost:% 127.0.0.1:%,$(REGISTRY)),--plain-http)
+
+image: ## Build IMAGE for ARCH with BUILDER (docker, podman or buildah), and push nothing.
+	GOOS=linux GOARCH=$(ARCH) go build -o dist/aws-cloud-controller-manager-$(VERSION)-linux-$(ARCH) -ldflags '$(RELEASE_LDFLAGS)' ./cmd/aws-cloud-controller-manager
 	$(BUILDER) build --platform linux/$(ARCH) --build-arg VERSION=$(VERSION) --tag $(IMAGE) .
 
 clean: ## Remove what was built. Tools stay in ~/.cache/aws-node-labeler.

@@ -6,7 +6,7 @@
 #                  and kubectl: from KUBEBUILDER_ASSETS if set; else conda-forge's
 #                  KUBE_VERSION if micromamba is there; else, or with
 #                  KUBE_VERSION=source, built from hack/tools.
-#   helm, golangci-lint
+#   helm, golangci-lint, goreleaser, crane, syft
 #                  from conda-forge, else built with Go.
 #   moto, aws      from conda-forge, else from a Python virtual environment.
 #   prometheus     with promtool: from the PATH, else from Debian's package.
@@ -15,6 +15,7 @@ set -euo pipefail
 readonly kube_version=${KUBE_VERSION:-1.34}
 readonly kube_programs=(kube-apiserver kube-controller-manager kube-scheduler kubectl)
 readonly helm_version=4.2.0 golangci_lint_version=2.12.2 moto_version=5.1.22
+readonly goreleaser_version=2.11.2 crane_version=0.21.6 syft_version=1.44.0
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 readonly root cache=${XDG_CACHE_HOME:-$HOME/.cache}/aws-node-labeler
@@ -44,6 +45,15 @@ from_conda() {
 from_go() {
   say "micromamba is not installed, so building $1 into $prefix; this takes minutes"
   GOBIN=$prefix/bin go install "$1"
+}
+
+# go_tool NAME VERSION CONDA_PACKAGE GO_PACKAGE
+go_tool() {
+  if has_micromamba; then
+    cached "$1-$2" from_conda "$3=$2"
+  else
+    cached "$1-$2" from_go "$4@v$2"
+  fi
 }
 
 from_pip() {
@@ -110,18 +120,19 @@ kubernetes)
   kubernetes
   ;;
 helm)
-  if has_micromamba; then
-    cached "helm-$helm_version" from_conda "kubernetes-helm=$helm_version"
-  else
-    cached "helm-$helm_version" from_go "helm.sh/helm/v4/cmd/helm@v$helm_version"
-  fi
+  go_tool helm "$helm_version" kubernetes-helm helm.sh/helm/v4/cmd/helm
   ;;
 golangci-lint)
-  if has_micromamba; then
-    cached "golangci-lint-$golangci_lint_version" from_conda "golangci-lint=$golangci_lint_version"
-  else
-    cached "golangci-lint-$golangci_lint_version" from_go "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$golangci_lint_version"
-  fi
+  go_tool golangci-lint "$golangci_lint_version" golangci-lint github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+  ;;
+goreleaser)
+  go_tool goreleaser "$goreleaser_version" goreleaser github.com/goreleaser/goreleaser/v2
+  ;;
+crane)
+  go_tool crane "$crane_version" crane github.com/google/go-containerregistry/cmd/crane
+  ;;
+syft)
+  go_tool syft "$syft_version" syft github.com/anchore/syft/cmd/syft
   ;;
 moto)
   if has_micromamba; then
@@ -148,7 +159,7 @@ prometheus)
   fi
   ;;
 *)
-  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|moto|aws|prometheus"
+  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|goreleaser|crane|syft|moto|aws|prometheus"
   exit 2
   ;;
 esac

@@ -3,7 +3,8 @@
 mode: in-process
 
 image:
-  # No image is published. Build one with `make image`, push it, and name it here.
+  # `make publish` pushes an image, and sets this in the chart that it pushes.
+  # With any other copy of the chart, name your image in your values file.
   repository: localhost/aws-node-labeler
   # Defaults to the chart's appVersion.
   tag: ""

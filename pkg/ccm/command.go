@@ -22,6 +22,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
 const (
@@ -118,6 +119,11 @@ func newCommand() (*cobra.Command, error) {
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
 	runStock := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if cmd.Flags().Lookup("version").Value.String() == string(verflag.VersionTrue) {
+			build := version.Get()
+			fmt.Fprintf(cmd.OutOrStdout(), "aws-node-labeler %s, with cloud-provider-aws %s\n", build, build.Stock)
+			return nil
+		}
 		verflag.PrintAndExitIfRequested()
 		if err := m.configure(cmd.Flags()); err != nil {
 			return err

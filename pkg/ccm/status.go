@@ -14,7 +14,7 @@ import (
 // It has the lease's client, so that the right to both can be granted in one place.
 func (m *manager) newStatusWriter(c *config.CompletedConfig, brake status.Brake, cache *nodes.Cache, events *nodes.Events, client *awsapi.Client) *status.Writer {
 	release := status.Release{
-		ProductVersion: version.Get(), Mode: "in-process", Labeler: m.mode.labeler, Tagger: m.mode.tagger, Region: client.Region,
+		ProductVersion: version.Get().Version, Mode: "in-process", Labeler: m.mode.labeler, Tagger: m.mode.tagger, Region: client.Region,
 	}
 	if m.mode.standalone() {
 		release.Mode = "standalone"

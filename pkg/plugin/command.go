@@ -76,7 +76,7 @@ A command that talks to the cluster goes by the running controller's configurati
 To try another, give --values, or the --node-labeler-* and --instance-tagger-* flags.
 These then are the whole configuration.`,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl node-labeler"},
-		Version:       version.Get(),
+		Version:       version.Get().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -17,35 +17,55 @@ import (
 const flagAnyAttached = "attached-without-cluster-tag"
 
 func newIAMPolicyCommand(o *options) *cobra.Command {
-	var anyAttached bool
+	var anyAttached, guard bool
+	var except []string
 	cmd := &cobra.Command{
 		Use:   "iam-policy",
 		Short: "Print the least IAM policy for this configuration",
 		Long: `Print the least IAM policy for this configuration.
 
 It covers the labeler and the tagger. In-process, the stock controllers need
-their own policy as well. The region decides the partition in the ARNs.`,
+their own policy as well. The region decides the partition in the ARNs.
+
+With --guard it prints a policy for everyone else instead. That one denies changes
+to the tags that give Nodes their labels and taints. Attach it to the Nodes' role,
+or use it as a service control policy with --except.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			p, config, err := o.load(cmd)
 			if err != nil {
 				return err
 			}
-			if p.HasTags() && p.ClusterID == "" {
-				return fmt.Errorf("tag writes are scoped to a cluster; set --%s", policy.FlagClusterID)
-			}
-			if !anyAttached && (p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface)) {
-				note(cmd, "warning: volumes and interfaces must carry the cluster's tag too; have the launch template add it, or set --"+flagAnyAttached)
-			}
 			region, err := config.Region(cmd.Context())
 			if err != nil && !errors.Is(err, awsapi.ErrNoRegion) {
 				return err
 			}
-			return cmp.Or(o.output, formatJSON).print(cmd.OutOrStdout(), newIAMPolicy(p, awsapi.PartitionOf(region), anyAttached))
+			var doc iamPolicy
+			switch partition := awsapi.PartitionOf(region); {
+			case guard:
+				if doc, err = newGuard(p, partition, except); err != nil {
+					return err
+				}
+				if guardStopsTagger(p) {
+					note(cmd, "warning: the tagger writes some of these tags, so this policy must not apply to its role")
+				}
+			case len(except) > 0:
+				return fmt.Errorf("--%s needs --%s", flagExcept, flagGuard)
+			case p.HasTags() && p.ClusterID == "":
+				return fmt.Errorf("tag writes are scoped to a cluster; set --%s", policy.FlagClusterID)
+			default:
+				doc = newIAMPolicy(p, partition, anyAttached)
+				if !anyAttached && (p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface)) {
+					note(cmd, "warning: volumes and interfaces must carry the cluster's tag too; have the launch template add it, or set --"+flagAnyAttached)
+				}
+			}
+			return cmp.Or(o.output, formatJSON).print(cmd.OutOrStdout(), doc)
 		},
 	}
 	cmd.Flags().BoolVar(&anyAttached, flagAnyAttached, false,
 		"Scope writes to volumes and interfaces by tag keys alone. Auto Scaling does not pass the cluster's tag on to them.")
+	cmd.Flags().BoolVar(&guard, flagGuard, false, "Print a policy that denies changes to the tags that this configuration trusts.")
+	cmd.Flags().StringSliceVar(&except, flagExcept, nil, "With --guard, the ARNs of the roles that may still change those tags, such as the one that launches Nodes.")
 	return cmd
 }
 
@@ -65,7 +85,7 @@ type iamStatement struct {
 // iamCondition has the values by operator and key.
 type iamCondition map[string]map[string][]string
 
-const tagKeys = "aws:TagKeys"
+const iamVersion, tagKeys = "2012-10-17", "aws:TagKeys"
 
 // literally escapes a tag key for IAM's operators that have wildcards.
 var literally = strings.NewReplacer("*", "${*}", "?", "${?}")
@@ -75,7 +95,7 @@ func (iamPolicy) rows() [][]string { return nil }
 
 func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolicy {
 	// Most Describe calls cannot be scoped to resources.
-	doc := iamPolicy{Version: "2012-10-17", Statement: []iamStatement{
+	doc := iamPolicy{Version: iamVersion, Statement: []iamStatement{
 		{Sid: "Read", Effect: "Allow", Action: facts.ReadActions(p), Resource: []string{"*"}},
 	}}
 	for _, source := range facts.UsedBy(p) {

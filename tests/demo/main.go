@@ -50,7 +50,12 @@ func main() {
 	keep := flag.Bool("keep", false, "stay up until interrupted")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, *keep)
+	var err error
+	if flag.NArg() > 0 {
+		err = sendCommand(ctx, flag.Args())
+	} else {
+		err = run(ctx, *keep)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "demo:", err)
@@ -99,8 +104,7 @@ func run(ctx context.Context, keep bool) error {
 		return fmt.Errorf("%w\n%s", err, manager.Tail())
 	}
 	if keep {
-		d.stayUp(ctx)
-		return nil
+		return d.stayUp(ctx)
 	}
 	heading("Done. Stopping everything; make demo KEEP=1 leaves it up")
 	return nil
@@ -223,13 +227,6 @@ func (d demo) showNodes(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (d demo) stayUp(ctx context.Context) {
-	heading("Staying up until Ctrl-C. To explore, paste this into another terminal")
-	fmt.Printf("export KUBECONFIG=%s\nexport PATH=%s:%s:$PATH\nexport %s\nkubectl get nodes --show-labels\nkubectl node-labeler status\nkubectl node-labeler plan\n",
-		d.cluster.Kubeconfig, filepath.Dir(d.plugin), d.cluster.Bin, strings.Join(fakeaws.Env(d.aws.URL()), " "))
-	<-ctx.Done()
 }
 
 func (d demo) kubectl(ctx context.Context, args ...string) error {

@@ -132,7 +132,7 @@ func TestForgedRecordReachesNoInheritedTag(t *testing.T) {
 	forger.Annotations = tags{ns + "tagger-record": fmt.Sprintf(
 		`{"version":1,"tags":{%q:{"Team":"quarantine","Backup":"daily"}},"replaced":{%[1]q:{"Team":"admins"}}}`, own.ID)}
 	e.register(forger)
-	if out := e.plugin("cleanup", "--tags", "--confirm", inheritTeam); out.code == 0 || !strings.Contains(out.stdout, `"Backup"`) {
+	if out := e.plugin("cleanup", "--tags", "--confirm", inheritTeam); out.code == 0 || !strings.Contains(out.stdout, "no seal") {
 		t.Errorf("got %+v", out)
 	}
 	e.tagger(fastResync, inheritTeam)

@@ -199,7 +199,7 @@ func (f *forecaster) unreadOf(l launch, s *ec2types.Subnet) []policy.Fact {
 	add(placement.Tenancy == "", "tenancy")
 	add(!strings.HasPrefix(aws.ToString(l.ImageId), "ami-"), "image-id")
 	add(placement.GroupId != nil, "placement-group")
-	add(s.SubnetId == nil, "subnet-id", "vpc-id", subnetTag)
+	add(s.SubnetId == nil, "subnet-id", "vpc-id", policy.FactSubnetTag)
 	add(l.InstanceType == "", "instance-type", "instance-family", "instance-size", "arch")
 	if l.InstanceType == "" {
 		unread = append(unread, instanceType.facts(f.policy)...)

@@ -25,7 +25,7 @@ var nodegroup = &Source{
 	Action:  describeNodegroup,
 	PerCall: 1,
 	KeyOf: func(i *plan.Instance) string {
-		cluster, name := cmp.Or(i.Tags["eks:cluster-name"], i.Tags["aws:eks:cluster-name"]), i.Tags["eks:nodegroup-name"]
+		cluster, name := cmp.Or(i.Tags[policy.NodegroupClusterTag], i.Tags["aws:eks:cluster-name"]), i.Tags[policy.NodegroupNameTag]
 		if cluster == "" || name == "" {
 			return ""
 		}

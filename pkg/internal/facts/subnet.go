@@ -13,10 +13,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-const (
-	describeSubnets awsapi.Action   = "ec2:DescribeSubnets"
-	subnetTag       policy.FactKind = "subnet-tag"
-)
+const describeSubnets awsapi.Action = "ec2:DescribeSubnets"
 
 // subnet supplies the tags of the subnet of the instance's primary interface.
 var subnet = &Source{
@@ -29,9 +26,9 @@ var subnet = &Source{
 	reader: table[ec2types.Subnet]{
 		describe: describeSubnetsByID,
 		convert: func(_ *policy.Policy, s *ec2types.Subnet, _ values) (string, Answer) {
-			return aws.ToString(s.SubnetId), relatedTags{subnetTag, tagMap(s.Tags)}
+			return aws.ToString(s.SubnetId), relatedTags{policy.FactSubnetTag, tagMap(s.Tags)}
 		},
-		rows: []row[ec2types.Subnet]{{spec: spec{Kind: subnetTag, Keyed: true, Doc: "A tag of the subnet"}}},
+		rows: []row[ec2types.Subnet]{{spec: spec{Kind: policy.FactSubnetTag, Keyed: true, Doc: "A tag of the subnet"}}},
 	},
 }
 

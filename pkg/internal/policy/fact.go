@@ -16,6 +16,7 @@ const (
 	FactTag          FactKind = "tag"
 	FactGroupTag     FactKind = "group-tag"
 	FactNodegroupTag FactKind = "nodegroup-tag"
+	FactSubnetTag    FactKind = "subnet-tag"
 	FactGroup        FactKind = "autoscaling-group"
 	FactLabel        FactKind = "label"
 	FactAnnotation   FactKind = "annotation"

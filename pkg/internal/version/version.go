@@ -2,18 +2,73 @@
 package version
 
 import (
+	"cmp"
+	"fmt"
+	"regexp"
 	"runtime/debug"
 	"strings"
 
 	"k8s.io/component-base/version"
 )
 
-// Get returns the version that make release has set, or else the module's, which
-// go install records.
-func Get() string {
-	linked := version.Get().GitVersion
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(linked, "v0.0.0-master") {
-		return info.Main.Version
+// source is the version of this source tree, which is also the chart's appVersion.
+const source = "v0.1.0"
+
+const (
+	stockModule  = "k8s.io/cloud-provider-aws"
+	commitLength = 12
+)
+
+// commit is set by the Makefile through the linker, or by git archive in the source.
+var commit = "$Format:%H$"
+
+// pseudoVersion matches what Go makes up for a commit that has no tag.
+var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})`)
+
+// Build says what a binary was built from.
+type Build struct {
+	Version string
+	// Commit is empty if the build has left no trace of it.
+	Commit string
+	// Stock is the version of the stock controllers, if the binary has them.
+	Stock string
+}
+
+// Get describes the running binary.
+func Get() Build {
+	info, _ := debug.ReadBuildInfo()
+	return describe(version.Get().GitVersion, commit, cmp.Or(info, &debug.BuildInfo{}))
+}
+
+// describe prefers what the linker has set to what Go has recorded.
+func describe(linkedVersion, linkedCommit string, info *debug.BuildInfo) Build {
+	b := Build{Version: source}
+	if match := pseudoVersion.FindStringSubmatch(info.Main.Version); match != nil {
+		b.Commit = match[1]
+	} else if strings.HasPrefix(info.Main.Version, "v") {
+		b.Version = info.Main.Version
 	}
-	return linked
+	for _, setting := range info.Settings {
+		if setting.Key == "vcs.revision" {
+			b.Commit = setting.Value
+		}
+	}
+	for _, module := range info.Deps {
+		if module.Path == stockModule {
+			b.Stock = cmp.Or(module.Replace, module).Version
+		}
+	}
+
+	if !strings.HasPrefix(linkedVersion, "v0.0.0-master") {
+		b.Version = linkedVersion
+	}
+	if !strings.HasPrefix(linkedCommit, "$") {
+		b.Commit = linkedCommit
+	}
+	b.Commit = b.Commit[:min(len(b.Commit), commitLength)]
+	return b
+}
+
+func (b Build) String() string {
+	return fmt.Sprintf("%s (commit %s)", b.Version, cmp.Or(b.Commit, "unknown"))
 }

@@ -1,0 +1,19 @@
+# EKS. The labeler runs beside the managed controller manager. See docs/eks.md.
+# Change each value that is marked REPLACE.
+mode: standalone
+image:
+  repository: registry.example.com/aws-node-labeler   # REPLACE
+  tag: v0.1.0
+nodeLabeler:
+  clusterID: prod   # REPLACE with the EKS cluster's name
+  maxDisruption: 10%
+standalone:
+  region: us-east-1   # REPLACE
+serviceAccount:
+  annotations:
+    # For IRSA. With Pod Identity, delete serviceAccount and create an association.
+    eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/aws-node-labeler   # REPLACE
+webhook:
+  enabled: true
+  # terraform-aws-eks lets the control plane reach this port, but not the chart's default.
+  port: 9443

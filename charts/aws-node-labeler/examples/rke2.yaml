@@ -1,0 +1,17 @@
+# RKE2. This replaces the stock controller manager. See docs/install.md.
+# Change each value that is marked REPLACE.
+mode: in-process
+image:
+  repository: registry.example.com/aws-node-labeler   # REPLACE
+  tag: v0.1.0
+# The CNI may not start until this pod has initialized the Nodes.
+hostNetworking: true
+# RKE2 gives this label the value "true", where other distributions leave it empty.
+nodeSelector:
+  node-role.kubernetes.io/control-plane: "true"
+tolerations:
+- {key: node-role.kubernetes.io/control-plane, operator: Exists}
+- {key: node-role.kubernetes.io/etcd, operator: Exists}
+nodeLabeler:
+  clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
+  maxDisruption: 10%

@@ -1,0 +1,50 @@
+package policy
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// TagKeys is a set of tag keys.
+type TagKeys struct {
+	// Exact has whole keys, and Starts the starts of keys. Both are sorted.
+	Exact, Starts []string
+}
+
+// TrustedTags returns the keys of the tags that can give a Node a label, an annotation
+// or a taint, on whichever resource they are.
+func (p *Policy) TrustedTags() TagKeys {
+	exact, starts := sets.New[string](), sets.New(Namespace)
+	for _, prefix := range p.Allowed {
+		key := prefix.name
+		if prefix.domain != "" {
+			key = prefix.domain + "/" + key
+		}
+		if prefix.wildcard {
+			starts.Insert(key)
+		} else {
+			exact.Insert(key)
+		}
+	}
+	for _, imported := range p.Imports {
+		exact.Insert(imported.Tag)
+	}
+	// The tagger can pass a tag on under a key that is read, so its sources count too.
+	for _, fact := range p.Facts() {
+		if fact.Key != "" && !fact.isFromNode() {
+			exact.Insert(fact.Key)
+		}
+	}
+	if p.AutoscalerTags {
+		starts.Insert(NodeTemplatePrefix)
+	}
+	if p.NodegroupTags || p.Uses(FactNodegroupTag) {
+		exact.Insert(NodegroupNameTag, NodegroupClusterTag)
+	}
+	if p.ClusterID != "" {
+		exact.Insert(ClusterTagPrefix + p.ClusterID).Insert(ClusterNameTags...)
+	}
+	// Nobody can write a key that starts with aws:.
+	return TagKeys{Exact: slices.DeleteFunc(sets.List(exact), func(key string) bool { return hasAnyPrefix(key, "aws:") }), Starts: sets.List(starts)}
+}

@@ -1,0 +1,64 @@
+package plugin
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+const flagGuard, flagExcept = "guard", "except"
+
+// principalARN leaves out a session's ARN, which aws:PrincipalArn never has.
+var principalARN = regexp.MustCompile(`^arn:[a-z*-]+:iam::(\d{12}|\*):((role|user)/\S+|root)$`)
+
+// newGuard returns a policy that denies changes to the tags that the configuration
+// trusts, to all but the excepted principals.
+func newGuard(p *policy.Policy, partition string, except []string) (iamPolicy, error) {
+	for _, arn := range except {
+		if !principalARN.MatchString(arn) {
+			return iamPolicy{}, fmt.Errorf("--%s: %q is not the ARN of an IAM role or user, such as arn:%s:iam::111122223333:role/provisioner", flagExcept, arn, partition)
+		}
+	}
+	var keys []string
+	trusted := p.TrustedTags()
+	for _, start := range trusted.Starts {
+		keys = append(keys, literally.Replace(start)+"*")
+	}
+	for _, key := range trusted.Exact {
+		keys = append(keys, literally.Replace(key))
+	}
+
+	doc := iamPolicy{Version: iamVersion}
+	deny := func(sid string, condition iamCondition, resources []string, actions ...awsapi.Action) {
+		if len(except) > 0 {
+			condition["ArnNotLike"] = map[string][]string{"aws:PrincipalArn": except}
+		}
+		doc.Statement = append(doc.Statement, iamStatement{Sid: sid, Effect: "Deny", Action: actions, Resource: resources, Condition: condition})
+	}
+	anyTrusted := func() iamCondition { return iamCondition{"ForAnyValue:StringLike": {tagKeys: keys}} }
+
+	// Other resources stay out, because the stock controllers put the cluster's tag on security groups.
+	resources := []string{fmt.Sprintf("arn:%s:ec2:*:*:instance/*", partition)}
+	if p.Uses(policy.FactSubnetTag) {
+		resources = append(resources, fmt.Sprintf("arn:%s:ec2:*:*:subnet/*", partition))
+	}
+	deny("GuardEC2Tags", anyTrusted(), resources, awsapi.CreateTags, awsapi.DeleteTags)
+	deny("GuardAgainstDeletingAllTags", iamCondition{"Null": {tagKeys: {"true"}}}, resources, awsapi.DeleteTags)
+	// A group passes its tags on to new instances, even if the labeler does not read it.
+	deny("GuardGroupTags", anyTrusted(), []string{"*"}, "autoscaling:CreateAutoScalingGroup", "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
+	if p.NodegroupTags || p.Uses(policy.FactNodegroupTag) {
+		deny("GuardNodegroupTags", anyTrusted(), []string{fmt.Sprintf("arn:%s:eks:*:*:nodegroup/*", partition)}, "eks:TagResource", "eks:UntagResource")
+	}
+	return doc, nil
+}
+
+// guardStopsTagger reports whether the tagger may write a tag that the guard covers.
+func guardStopsTagger(p *policy.Policy) bool {
+	trusted := p.TrustedTags()
+	return slices.ContainsFunc(slices.Concat(trusted.Exact, trusted.Starts), p.Writes) ||
+		slices.ContainsFunc(p.InstanceTags, func(tag policy.InstanceTag) bool { return p.Copies(tag.Key) }) ||
+		slices.ContainsFunc(p.Inherited, func(pattern policy.TagPattern) bool { return p.Copies(pattern.Text) })
+}

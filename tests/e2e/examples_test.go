@@ -1,0 +1,78 @@
+package e2e
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
+)
+
+// TestExamples installs each example, and has the scheduler place its pod in a cluster
+// whose only Node is still held. It then runs the binary as that pod would.
+func TestExamples(t *testing.T) {
+	const controlPlane = role + "control-plane"
+	for name, first := range map[string]struct {
+		labels tags
+		taints []v1.Taint
+	}{
+		"eks":                   {nil, []v1.Taint{harness.Startup}},
+		"eks-custom-networking": {nil, []v1.Taint{harness.Startup, noSchedule(v1.TaintNodeNotReady, "")}},
+		"kubeadm":               {tags{controlPlane: ""}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, "")}},
+		"cluster-api":           {tags{controlPlane: ""}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, "")}},
+		"talos":                 {tags{controlPlane: ""}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, "")}},
+		"kops":                  {tags{controlPlane: ""}, []v1.Taint{noSchedule(controlPlane, "")}},
+		"rke2":                  {tags{controlPlane: "true"}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, ""), noExecute(role+"etcd", "")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newPrivateEnv(t)
+			path := filepath.Join(root, harness.Chart, "examples", name+".yaml")
+			values, err := os.ReadFile(path)
+			e.must(err)
+			e.plugin("validate", path).ok(t)
+			template := e.install(string(values), "--set=nodeLabeler.clusterID="+fakeaws.ClusterID)
+			contains(t, strings.Join(template.Spec.Containers[0].Args, " "), "--node-labeler-max-disruption=10%")
+
+			node := harness.NodeFor(e.launch(nil), first.taints...)
+			maps.Copy(node.Labels, first.labels)
+			_, err = e.admin.Create(t.Context(), node, metav1.CreateOptions{})
+			e.must(err)
+			e.schedule()
+			e.createPod(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "labeler", Namespace: metav1.NamespaceDefault}, Spec: template.Spec})
+			e.waitPlaced("labeler", node.Name)
+
+			// The harness chooses the ports and the cloud config, since no kubelet or instance is here.
+			args := &template.Spec.Containers[0].Args
+			*args = slices.DeleteFunc(*args, func(arg string) bool {
+				return strings.HasPrefix(arg, "--webhook") || strings.HasPrefix(arg, "--secure-port")
+			})
+			hold := v1.Taint{Key: template.Spec.Tolerations[2].Key, Effect: v1.TaintEffectNoSchedule}
+			if !strings.Contains(string(values), "mode: standalone") {
+				*args, hold = append(*args, "--cloud-config=cloud.conf"), harness.Uninitialized
+			}
+			e.runPod(template)
+			e.eventually(e.join(e.aws.Launch(webInstance), hold), label(ns+"team", "web"), taints())
+		})
+	}
+}
+
+func TestVersionNamesTheProductAndTheStockControllers(t *testing.T) {
+	t.Parallel()
+	const build = `v\d+\.\d+\.\d+\S* \(commit ([0-9a-f]{12}|unknown)\)`
+	for binary, want := range map[string]string{
+		managerBinary: `^aws-node-labeler ` + build + `, with cloud-provider-aws v1\.\d+\.\d+\n$`,
+		pluginBinary:  `^kubectl node-labeler version ` + build + `\n$`,
+	} {
+		if got := run(t, nil, "", binary, "--version").ok(t); !regexp.MustCompile(want).MatchString(got) {
+			t.Errorf("got %q", got)
+		}
+	}
+}
