@@ -20,9 +20,6 @@ builds:
   no_unique_dist_dir: true
 
 archives:
-- id: binaries
-  formats: [binary]
-  name_template: "{{ .Binary }}"
 # krew installs only from an archive.
 - id: krew
   ids: [plugin]
@@ -37,6 +34,10 @@ sboms:
 
 checksum:
   name_template: SHA256SUMS
+  # By itself, goreleaser would leave out the plain binaries.
+  ids: [none]
+  extra_files:
+  - glob: dist/*-{{ .Env.VERSION }}-*
 
 krews:
 - name: node-labeler
