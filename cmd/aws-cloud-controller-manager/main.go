@@ -1,11 +1,12 @@
-// aws-cloud-controller-manager is the stock AWS cloud controller manager, plus
-// controllers that label Nodes from AWS tags and tag instances from labels.
+// aws-cloud-controller-manager is the stock AWS cloud controller manager, plus the
+// labeler, which gives Nodes labels, annotations and taints from AWS, and the tagger,
+// which writes EC2 tags for cost reports.
 package main
 
 import (
 	"os"
 
-	// The image has no CA bundle. A system's own, where there is one, wins.
+	// The image has no CA bundle, so embed one. It is used only if the system has none.
 	_ "golang.org/x/crypto/x509roots/fallback"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/ccm"

@@ -38,8 +38,8 @@ func checkProvider(name string) error {
 	return nil
 }
 
-// noCloud stands in for the stock cloud in standalone mode. The framework
-// initializes a cloud whatever runs, and only stock controllers use the rest.
+// noCloud stands in for the stock cloud in standalone mode. The framework always calls
+// Initialize, but only the stock controllers call the other methods.
 type noCloud struct {
 	cloudprovider.Interface
 }

@@ -55,8 +55,8 @@ func Main() int {
 	return 1
 }
 
-// check makes the checks that the stock command would make after configure, as far
-// as they need nothing outside the pod.
+// check implements --node-labeler-check-config. It makes the checks that the stock command
+// would make after configure, apart from those that need AWS or the cluster.
 func (m *manager) check(cmd *cobra.Command, controllers []string) error {
 	errs := []error{m.stock.Validate(controllers, app.ControllersDisabledByDefault.List(), m.aliases, app.AllWebhooks, app.DisabledByDefaultWebhooks)}
 	if !m.mode.standalone() {

@@ -15,9 +15,9 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// serviceAccount is the stock node controller's. With
-// --use-service-account-credentials a name of our own would have no rights
-// until the operator added some, and this one has all that we need.
+// serviceAccount is that of the stock node controller, which can already write Nodes and
+// Events. With --use-service-account-credentials, an account of our own would have no
+// rights until the operator added some.
 const serviceAccount = "node-controller"
 
 // runner is one of our controllers.

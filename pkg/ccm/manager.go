@@ -28,9 +28,9 @@ import (
 // nodeNameVariable names the Node that the pod runs on. The chart sets it.
 const nodeNameVariable = "NODE_NAME"
 
-// manager carries our part through the stages of the stock command: flags,
-// then configure, then initialize on every replica, then the controllers' start
-// on the leader.
+// manager holds the state of the labeler and the tagger through the stages of the stock
+// command: the flags are parsed, configure and initialize run on every replica, and the
+// controllers start on the leader.
 type manager struct {
 	stock            *options.CloudControllerManagerOptions
 	stockControllers []string
@@ -121,8 +121,8 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 	go m.store.Run(ctx)
 
 	if m.mode.webhook {
-		// The framework's own handler reads a body of any size and logs every
-		// answer, so only its server is used. That reloads the certificates.
+		// The framework's own handler reads a body of any size and logs every answer, so use
+		// only the framework's server, which reloads the certificates.
 		mux := http.NewServeMux()
 		mux.Handle("POST "+labeler.WebhookPath, &labeler.Webhook{Policy: m.policy, Store: m.store, Metrics: measures})
 		if _, _, err := c.WebhookSecureServing.Serve(mux, 0, wait.NeverStop); err != nil {

@@ -25,7 +25,7 @@ const (
 	stockLease      = "cloud-controller-manager"
 	standaloneLease = "aws-node-labeler"
 
-	// standaloneRetryPeriod has a standby notice a released lease within about 2 s.
+	// standaloneRetryPeriod lets a standby replica notice a released lease within about 2 s.
 	standaloneRetryPeriod = time.Second
 	standaloneQPS         = 100
 	standaloneBurst       = 200

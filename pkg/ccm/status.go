@@ -10,8 +10,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
-// newStatusWriter returns a writer that still lacks what only the lease can tell.
-// It has the lease's client, so that the right to both can be granted in one place.
+// newStatusWriter returns a writer whose Leader and Successor are set later, once this
+// replica leads. It uses the same client as the lease, so that the rights to the lease and
+// the ConfigMap can be granted in one place.
 func (m *manager) newStatusWriter(c *config.CompletedConfig, brake status.Brake, cache *nodes.Cache, events *nodes.Events, client *awsapi.Client) *status.Writer {
 	release := status.Release{
 		ProductVersion: version.Get().Version, Mode: "in-process", Labeler: m.mode.labeler, Tagger: m.mode.tagger, Region: client.Region,

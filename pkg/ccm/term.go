@@ -106,8 +106,9 @@ func (t *term) end(ctx context.Context) error {
 	return nil
 }
 
-// stopOnSignal ends the term and then the process. It serves standalone mode only:
-// the stock controllers cannot be stopped, so in-process the lease has to expire.
+// stopOnSignal ends the term and then the process on SIGTERM or an interrupt. It is for
+// standalone mode only. The stock controllers cannot be stopped, so in in-process mode the
+// lease has to expire.
 func (m *manager) stopOnSignal(ctx context.Context) {
 	signalled, restore := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	context.AfterFunc(signalled, func() {

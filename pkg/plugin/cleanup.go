@@ -46,7 +46,7 @@ tagger wrote is removed in either case.`,
 			}
 
 			note(cmd, origin)
-			// Whoever may not read the status still gets to clean up.
+			// Ignore the error, so that a user who may not read the status can still clean up.
 			statuses, _ := o.findStatuses(cmd, s.kube)
 			for _, f := range statuses {
 				if f.Liveness != status.Gone {

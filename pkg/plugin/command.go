@@ -26,7 +26,8 @@ func Main() int {
 	defer stop()
 
 	cmd := newCommand()
-	// kubectl completes a plugin through a program of this name, so a link will do.
+	// For shell completion, kubectl runs a program with this name. A link to this binary can
+	// be that program.
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
 		cmd.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))
 	}
@@ -41,7 +42,7 @@ func Main() int {
 	return 0
 }
 
-// exitCode ends a command that has already said all that there is to say.
+// exitCode is an error that sets the exit code and prints nothing more.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }

@@ -139,7 +139,8 @@ func newIAMPolicy(p *policy.Policy, partition string, anyAttached bool) iamPolic
 
 // tagKeysCondition holds for a call that names only the tagger's keys.
 func tagKeysCondition(p *policy.Policy) iamCondition {
-	// ForAllValues holds for a call without tags, and that deletes them all.
+	// ForAllValues is also true for a call that names no tags, and such a DeleteTags call
+	// deletes every tag. The Null condition rules that out.
 	condition := iamCondition{"Null": {tagKeys: {"false"}}}
 	operator, escape := "ForAllValues:StringEquals", strings.NewReplacer()
 	if slices.ContainsFunc(p.Inherited, func(pattern policy.TagPattern) bool { return !pattern.IsLiteral() }) {

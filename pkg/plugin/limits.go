@@ -11,7 +11,7 @@ import (
 )
 
 // These are the limits on a file for plan -f. The JSON of 5,000 full-size instances
-// is about a quarter of the size, and a third of the depth.
+// reaches about a quarter of maxDumpSize and a third of maxDumpDepth.
 const (
 	maxDumpSize  = 1 << 30
 	maxDumpDepth = 32

@@ -32,7 +32,7 @@ const (
 // subject is a Node and what is known of its instance.
 type subject struct {
 	node *v1.Node
-	// instance is nil for a Node that is no instance, and if unknown is set.
+	// instance is nil if the Node is not an EC2 instance, or if unknown is set.
 	instance *plan.Instance
 	unknown  error
 	phase    plan.Phase

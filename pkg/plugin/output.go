@@ -129,8 +129,8 @@ func note(cmd *cobra.Command, text string) {
 	}
 }
 
-// printable spells out what a terminal would act on. Whoever can tag an
-// instance chooses the text of its tags.
+// printable escapes the characters that a terminal would act on, because anyone who can
+// tag an instance can put them into a tag.
 func printable(text string) string {
 	return escape(text, "", func(r rune) string { return strings.Trim(strconv.QuoteRuneToASCII(r), "'") })
 }

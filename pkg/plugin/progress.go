@@ -22,7 +22,7 @@ func progressOf(cmd *cobra.Command) progress {
 
 const progressWidth = 60
 
-// show takes a total of 0 for one that is not known.
+// show updates the line. A total of 0 means that the total is not known.
 func (p progress) show(what string, done, total int) {
 	if total > 0 {
 		what = fmt.Sprintf("%s: %d of %d", what, done, total)

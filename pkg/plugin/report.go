@@ -28,7 +28,7 @@ type nodeReport struct {
 	Record   plan.RecordState `json:"record,omitempty"`
 	Entries  []entry          `json:"entries"`
 
-	// tagsAtRest has the tagger's entries that only explain shows.
+	// tagsAtRest has the entries for the tagger's tags that need no change. Only explain shows them.
 	tagsAtRest []entry
 }
 
@@ -85,7 +85,7 @@ func reportOn(p *policy.Policy, s subject) nodeReport {
 		r.Unknown = s.unknown.Error()
 		return r
 	case s.instance != nil:
-		// One read stands for two, to show the removals that a second would confirm.
+		// Pass the one read as both, to show the removals that a second read would confirm.
 		result = plan.ForNode(p, s.node, s.phase, plan.Reads{Current: s.instance, Previous: s.instance})
 	case s.node.Spec.ProviderID == "" && plan.IsUninitialized(s.node):
 		r.Unknown = "it has no providerID yet"

@@ -96,7 +96,8 @@ func newOverview(found []status.Found) overview {
 		attend("An AWS call fails.")
 	}
 	for _, w := range f.Warnings {
-		// A bad tag costs one label, and a spoilt record is rebuilt.
+		// Some reasons need no line here: a bad tag costs only one label, and a damaged record
+		// is rebuilt.
 		if !slices.Contains([]nodes.Reason{nodes.RolloutPaused, nodes.TagSkipped, nodes.TagBlocked, nodes.RecordTampered}, w.Reason) {
 			attend("%s on %s; see: kubectl node-labeler explain %s", w.Reason, countNodes(w.Nodes), w.Example)
 		}

@@ -32,7 +32,8 @@ func readResourceTags(ctx context.Context, client *awsapi.Client, subjects []sub
 	return nil
 }
 
-// readPodLabels notes a failure in each subject, since it costs only some tags.
+// readPodLabels fills in each subject's pod labels. It stores a failure in the subjects
+// and goes on, since only some tags depend on pods.
 func readPodLabels(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) {
 	for i := range subjects {
 		subjects[i].podLabels = map[string]string{}

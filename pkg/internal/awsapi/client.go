@@ -82,7 +82,8 @@ func endpointOf(service string, cloud *cloudconfig.CloudConfig, url *string, reg
 	return url, region
 }
 
-// limitAndCount acts on each attempt, since each one costs the account a token.
+// limitAndCount returns middleware that rate-limits and counts requests. It acts on each
+// attempt, since a retry uses the account's quota too.
 func limitAndCount(m *metrics.Metrics) func(*middleware.Stack) error {
 	reads, writes := rate.NewLimiter(readRate, readBurst), rate.NewLimiter(writeRate, writeBurst)
 	// Each node group takes a call, and many of those must not hold up EC2's reads.

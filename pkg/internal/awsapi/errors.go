@@ -53,8 +53,8 @@ func FailureOf(err error) Failure {
 	}
 }
 
-// passingCodes blame the caller's credentials or AWS itself, and so say nothing about
-// the resources or the tags in a call.
+// passingCodes are the error codes for a fault in the credentials or in AWS itself. They
+// say nothing about the resources or the tags in a call.
 var passingCodes = sets.New(
 	"AuthFailure", "Blocked", "ExpiredToken", "ExpiredTokenException", "IncompleteSignature", "InvalidClientTokenId", "InvalidSignatureException",
 	"MissingAuthenticationToken", "OptInRequired", "PendingVerification", "RequestExpired", "SignatureDoesNotMatch", "UnrecognizedClientException",
@@ -88,8 +88,8 @@ func RemedyFor(err error) string {
 
 var resourceIDPattern = regexp.MustCompile(`\b(?:i|vol|eni)-[0-9a-f]+\b`)
 
-// NamedResources returns the IDs in the message of a NotFound error. EC2 does
-// not promise to name them, so callers need a way on without.
+// NamedResources returns the IDs in the message of a NotFound error. EC2 does not promise
+// to name them, so callers must cope with an empty set.
 func NamedResources(err error) sets.Set[string] {
 	if apiErr, ok := errors.AsType[smithy.APIError](err); ok {
 		return sets.New(resourceIDPattern.FindAllString(apiErr.ErrorMessage(), -1)...)
@@ -97,8 +97,8 @@ func NamedResources(err error) sets.Set[string] {
 	return nil
 }
 
-// codeOf returns the code of the called service. It leaves out that of STS,
-// which says nothing about the call.
+// codeOf returns the error code from the service that was called. It returns "" if getting
+// credentials failed, since a code from STS says nothing about the call.
 func codeOf(err error) string {
 	if apiErr, ok := errors.AsType[smithy.APIError](err); ok && !lacksCredentials(err) {
 		return apiErr.ErrorCode()
@@ -106,13 +106,14 @@ func codeOf(err error) string {
 	return ""
 }
 
-// lacksCredentials goes by the text, because the SDK has no type for it.
+// lacksCredentials reports whether the SDK could not get credentials. It matches the
+// error's text, because the SDK has no type for that error.
 func lacksCredentials(err error) bool {
 	return strings.Contains(Detail(err).Error(), "get identity:")
 }
 
-// CallError is a failed AWS call. Its message leaves out request IDs and
-// addresses, so that it stays the same, and one Event, while the cause does.
+// CallError is a failed AWS call. Its message leaves out request IDs and addresses, so
+// that a repeated failure has the same text and raises only one Event.
 type CallError struct {
 	Action Action
 	Err    error

@@ -75,8 +75,8 @@ func toEC2Tags(tags map[string]string) []ec2types.Tag {
 	return list
 }
 
-// Intern returns a string of an answer. Like instances have the same tags, and
-// this lets them share one copy of each.
+// Intern returns a shared copy of a string from AWS. Similar instances have the same tags,
+// so this saves memory.
 func Intern(s *string) string {
 	return unique.Make(aws.ToString(s)).Value()
 }

@@ -27,12 +27,12 @@ type Forecast struct {
 	// Instances has an answer of the source Instance for each combination of instance
 	// type, subnet and purchase option. Their IDs are made up.
 	Instances Answers
-	// Err says why there are none.
+	// Err says why Instances is empty.
 	Err error
 }
 
-// ReadForecasts returns one for each of the cluster's groups, empty ones too. If names
-// is not empty, it leaves out the groups that are not named.
+// ReadForecasts returns a Forecast for each of the cluster's groups, even those without
+// instances. If names is not empty, it leaves out the groups that are not named.
 func ReadForecasts(ctx context.Context, client *awsapi.Client, p *policy.Policy, clusterID string, names []string, progress func(what string, done, total int)) ([]Forecast, error) {
 	var groups []*asgtypes.AutoScalingGroup
 	err := describeGroups(ctx, client, nil, func(g *asgtypes.AutoScalingGroup) {
@@ -64,7 +64,7 @@ func ReadForecasts(ctx context.Context, client *awsapi.Client, p *policy.Policy,
 	return forecasts, nil
 }
 
-// forecaster remembers what groups share.
+// forecaster caches the subnets and instance types that several groups may share.
 type forecaster struct {
 	client  *awsapi.Client
 	policy  *policy.Policy
@@ -96,7 +96,8 @@ func (f *forecaster) instancesOf(ctx context.Context, g *asgtypes.AutoScalingGro
 	return answers, nil
 }
 
-// subnetsOf returns subnets that have only a zone for a group that names none.
+// subnetsOf returns the group's subnets. If the group names none, it returns stand-ins
+// that have only a zone.
 func (f *forecaster) subnetsOf(ctx context.Context, g *asgtypes.AutoScalingGroup) ([]*ec2types.Subnet, error) {
 	ids := strings.FieldsFunc(aws.ToString(g.VPCZoneIdentifier), func(r rune) bool { return r == ',' || r == ' ' })
 	if unread := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return f.subnets[id] != nil }); len(unread) > 0 {

@@ -122,9 +122,10 @@ func convertInstance(_ *policy.Policy, in *ec2types.Instance, facts values) (str
 	return id, out
 }
 
-// launchResources goes by attachment, since DeleteOnTermination is also set on
-// the VPC CNI's interfaces and unset on some launch volumes. The primary
-// interface dates the launch, because LaunchTime moves with every stop and start.
+// launchResources returns the primary interface and the volumes that the instance was
+// launched with. It goes by when they were attached, since DeleteOnTermination is also set
+// on the VPC CNI's interfaces and unset on some launch volumes. The primary interface
+// dates the launch, because LaunchTime moves with every stop and start.
 func launchResources(in *ec2types.Instance) (primaryInterface string, volumes []string) {
 	var launched time.Time
 	for _, eni := range in.NetworkInterfaces {

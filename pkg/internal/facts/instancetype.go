@@ -90,8 +90,8 @@ func (h hardware) AddTo(instance *plan.Instance) {
 	instance.Unread = slices.Concat(instance.Unread, h.unread)
 }
 
-// convertType allows for a --query that has trimmed the AWS CLI's output. EC2 gives
-// every type a VCpuInfo. Without one, a missing field does not mean that there is none.
+// convertType allows for AWS CLI output that a --query has trimmed. EC2 gives every type a
+// VCpuInfo, so if that is missing, facts that are empty, 0 or false count as unread.
 func convertType(_ *policy.Policy, t *ec2types.InstanceTypeInfo, facts values) (string, Answer) {
 	answer := hardware{values: facts}
 	for _, row := range typeRows {

@@ -26,7 +26,7 @@ type launch struct {
 	lifecycle ec2types.InstanceLifecycleType
 }
 
-// errNoLaunchSettings is a fault of one group, which leaves the others as they are.
+// errNoLaunchSettings fails the forecast of one group, but not those of the others.
 var errNoLaunchSettings = errors.New("AWS does not show its launch template or launch configuration")
 
 // readLaunches lists each instance type and purchase option of a group.
@@ -98,7 +98,7 @@ func readLaunchTemplate(ctx context.Context, client *awsapi.Client, ref *asgtype
 	return out.LaunchTemplateVersions[0].LaunchTemplateData, nil
 }
 
-// readLaunchConfiguration returns it in the shape of a launch template.
+// readLaunchConfiguration returns a launch configuration in the shape of a launch template.
 func readLaunchConfiguration(ctx context.Context, client *awsapi.Client, name string) (*ec2types.ResponseLaunchTemplateData, error) {
 	if name == "" {
 		return nil, errNoLaunchSettings

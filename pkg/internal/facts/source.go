@@ -1,5 +1,5 @@
-// Package facts lists what the product reads from AWS. Each source has a file
-// with its call, its IAM action, its facts and how long they keep.
+// Package facts lists what the product reads from AWS. Each source has a file with its
+// call, its IAM action, its facts and how long they may be cached.
 //
 // The controllers, the plugin's offline plan and its IAM policy all go by this
 // list. To add a fact, add a row to its source. To add a source, write its file
@@ -30,8 +30,8 @@ type Source struct {
 	Action awsapi.Action
 	// PerCall is the most keys that one call may name.
 	PerCall int
-	// Keeps is how long an answer stays good. If it is zero, the answer is read
-	// again at each resync, and must be fresh for a joining Node.
+	// Keeps is how long an answer may be cached. If it is zero, the answer is read again at
+	// each resync, and must be fresh for a joining Node.
 	Keeps time.Duration
 	// KeyOf names the thing that the instance belongs to, or returns "" if there
 	// is nothing to ask for.
@@ -78,8 +78,8 @@ type Decoder interface {
 type reader interface {
 	// Read asks AWS for between one and PerCall keys.
 	Read(ctx context.Context, client *awsapi.Client, p *policy.Policy, keys []string) (Answers, error)
-	// Parse converts one thing in the AWS CLI's output. The answer is nil if the
-	// thing says nothing to go by.
+	// Parse converts one thing in the AWS CLI's output. The answer is nil if the thing
+	// cannot be used, as with a terminated instance.
 	Parse(p *policy.Policy, from Decoder) (key string, answer Answer, err error)
 	// Specs lists the source's facts.
 	Specs() []policy.FactSpec

@@ -16,7 +16,8 @@ type table[T any] struct {
 	rows []row[T]
 	// describe makes the call, and passes on each thing that AWS shows.
 	describe func(ctx context.Context, client *awsapi.Client, keys []string, each func(*T)) error
-	// convert is given the thing's facts, as far as the policy uses them.
+	// convert returns the thing's key and answer. It is given the values of the facts that
+	// the policy uses.
 	convert func(p *policy.Policy, thing *T, facts values) (key string, answer Answer)
 }
 
@@ -34,7 +35,7 @@ func form(expression string) *regexp.Regexp { return regexp.MustCompile("^(?:" +
 
 var wholeNumber = form(`0|[1-9][0-9]*`)
 
-// counted describes a fact that is a whole number.
+// counted marks a fact as a whole number.
 func counted(s spec) spec {
 	s.Number, s.Form = true, wholeNumber
 	return s

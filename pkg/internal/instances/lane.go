@@ -12,8 +12,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 )
 
-// urgency says whom a read is for. Each has lanes of its own, so that a joining
-// Node never queues behind running ones.
+// urgency says whether a read is for a joining Node or a running one. Each urgency has its
+// own lanes, so that a joining Node never queues behind running ones.
 type urgency int
 
 const (
@@ -22,8 +22,8 @@ const (
 	urgencies
 )
 
-// level says how a key's last reads went. Each has a lane of its own too, so that
-// keys that fail or hang neither share a call with the others nor use their slots.
+// level says how a key's last reads went. Each level has its own lanes, so that keys that
+// fail or hang neither share a call with healthy keys nor make them wait.
 type level int
 
 const (
@@ -38,8 +38,8 @@ const (
 var splitBy = [levels]int{fresh: 1, failed: 1, timedOut: 4, timedOutAgain: 16}
 
 const (
-	// A lone key is sent at once. In a burst, the keys of each batchGap share a
-	// call, and once batchBurst calls are spent, those of each batchInterval.
+	// A lone key is sent at once. In a burst, a lane waits batchGap between calls, so that
+	// keys share them. After batchBurst calls, it slows to one for each batchInterval.
 	batchGap      = 150 * time.Millisecond
 	batchInterval = 500 * time.Millisecond
 	batchBurst    = 14
@@ -48,8 +48,9 @@ const (
 	maxPause = 30 * time.Second
 )
 
-// callsAtOnce is high for joining Nodes, so that slow calls overlap. It is low for
-// running ones, since decoding a resync sets the peak of memory.
+// callsAtOnce is how many calls a lane may have in flight. It is high for joining Nodes,
+// so that slow calls overlap. It is low for running Nodes, since the process uses the most
+// memory while it decodes a resync's answers.
 var callsAtOnce = [urgencies]int{joining: 16, running: 2}
 
 // lane is a work queue that is drained in batches.
@@ -57,8 +58,8 @@ type lane struct {
 	queue workqueue.TypedDelayingInterface[string]
 	pace  *pace
 	size  int
-	// isDue reports whether a queued key still needs its read. Keys share a batch
-	// only if they have the same party.
+	// isDue reports whether a queued key still needs its read. Keys share a batch only if
+	// they have the same party, which is a zone or empty.
 	isDue func(key string) (party string, due bool)
 	read  func(ctx context.Context, keys []string)
 
@@ -115,8 +116,9 @@ func (l *lane) delay(lastSent time.Time) time.Duration {
 	if !full {
 		delay = max(delay, time.Until(lastSent.Add(batchGap)))
 	}
-	// Anyone who reaches the webhook can fill a joining lane. But where each key takes
-	// a call of its own, a wait would save none.
+	// A full batch normally skips the rate limiter. In a joining lane it does not, because
+	// anyone who can reach the webhook can fill that lane. The exception is a lane with one
+	// key per call, where waiting would save no calls.
 	if !full || l.pace.urgency == joining && l.size > 1 {
 		delay = max(delay, l.pace.limiter.Reserve().Delay())
 	}
@@ -143,7 +145,7 @@ func (l *lane) take(first, party string) (keys []string, next string) {
 	return keys, ""
 }
 
-// addAll queues the keys at one stroke, so that they go out in full batches.
+// addAll queues all of the keys before a batch is taken, so that the batches are full.
 func (l *lane) addAll(keys []string) {
 	l.taking.Lock()
 	defer l.taking.Unlock()
@@ -152,7 +154,8 @@ func (l *lane) addAll(keys []string) {
 	}
 }
 
-// pace is what the lanes of one source and urgency share.
+// pace is the rate limiter and the pause after throttling, which the lanes of one source
+// and urgency share.
 type pace struct {
 	urgency urgency
 	limiter *rate.Limiter
@@ -166,8 +169,8 @@ func newPace(u urgency) *pace {
 	return &pace{urgency: u, limiter: rate.NewLimiter(rate.Every(batchInterval), batchBurst)}
 }
 
-// observe takes the error of a call. If AWS throttled it, the lanes pause for
-// half of the time that this has been going on.
+// observe notes the result of a call. If AWS throttled it, the lanes pause for half as
+// long as the throttling has lasted, between minPause and maxPause.
 func (p *pace) observe(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

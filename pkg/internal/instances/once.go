@@ -14,9 +14,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// ReadOnce reads the instances without a Store, as the plugin does. It stops at
-// the first call that fails, unless only the tagger needs it. An instance of which AWS does not show a part has
-// a Snapshot with only Err.
+// ReadOnce reads the instances without a Store, for the plugin. It stops at the first call
+// that fails, unless only the tagger needs that call. If AWS does not show something that
+// an instance's plan needs, its Snapshot has Err and no reads.
 func ReadOnce(ctx context.Context, client *awsapi.Client, p *policy.Policy, ids []plan.InstanceID, progress func(what string, done, total int)) (map[plan.InstanceID]Snapshot, error) {
 	return readMissing(ctx, client, p, map[*facts.Source]facts.Answers{}, ids, progress)
 }

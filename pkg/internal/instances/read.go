@@ -32,10 +32,10 @@ const (
 	// A joining Node is planned from reads that began at most headStart before
 	// the Node was first seen.
 	headStart = 5 * time.Second
-	// patience is how long after first seeing a Node anyone blocks for its reads.
-	// It leaves the webhook room to answer within 2 s.
+	// patience is how long Await may block, counted from when the Node was first seen. It
+	// leaves the webhook time to answer within 2 s.
 	patience = 1500 * time.Millisecond
-	// maxQueued bounds what callers of the webhook can pile up.
+	// maxQueued bounds the reads that requests to the webhook can queue.
 	maxQueued = 2000
 
 	minRetryDelay = 500 * time.Millisecond
@@ -50,12 +50,13 @@ type entry struct {
 	Snapshot
 	// records are those that the snapshot was assembled from.
 	records []*record
-	// oldest is the one with the earliest read, among those that must be fresh.
+	// oldest is the record that was read longest ago, among those that must be fresh for a
+	// joining Node.
 	oldest *record
-	// notBefore is when a joining Node's reads may have begun. It is zero if only
-	// running Nodes have asked.
+	// notBefore is the earliest time at which a read may have begun and still be used for a
+	// joining Node. It is zero if only Follow has asked for the instance.
 	notBefore time.Time
-	// waiting is set until all of those reads are back.
+	// waiting is set until the records that must be fresh have been read since notBefore.
 	waiting bool
 	askedAt time.Time
 }
@@ -84,8 +85,8 @@ func (s *Store) JoinByName(privateDNSName string) {
 
 // Await is a Join that blocks until the instance is known or a call has failed.
 //
-// It gives up a fixed time after the Node was seen. So when AWS hangs, Nodes
-// that arrived together and are handled in turn cost one wait between them.
+// Await gives up a fixed time after the Node was seen, not after the call. So when AWS
+// hangs, Nodes that arrived together and are handled in turn share one wait.
 func (s *Store) Await(ctx context.Context, id plan.InstanceID, seen time.Time) Snapshot {
 	ctx, cancel := context.WithDeadline(ctx, seen.Add(patience))
 	defer cancel()
@@ -157,7 +158,8 @@ func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
 		if source.Keeps == 0 && (e.oldest == nil || r.began.Before(e.oldest.began)) {
 			e.oldest = r
 		}
-		// A failure says more than a wait does, unless it came before the Node did.
+		// Report a failed read in preference to ErrSlow, unless that read began too early to
+		// count for the joining Node.
 		if r.err != nil && !r.tried.Before(e.notBefore) && (e.Err == nil || errors.Is(e.Err, ErrSlow)) {
 			e.Err, e.Since = s.errorOf(r.thing, r.err), r.failingSince
 		} else if r.current == nil && e.Err == nil {
@@ -221,7 +223,8 @@ func (s *Store) isDue(via route, key string) (party string, due bool) {
 	if r == nil || !r.isDue(via.urgency) || r.route(via.urgency) != via {
 		return "", false
 	}
-	// An impaired zone hangs every call that names one of its instances.
+	// An impaired zone hangs every call that names one of its instances, so instances that
+	// keep timing out are batched by zone.
 	if e := s.entries[plan.InstanceID(key)]; via.level == timedOutAgain && e != nil && e.Current != nil {
 		party = e.Current.Zone
 	}
@@ -233,7 +236,8 @@ func (s *Store) read(ctx context.Context, via route, keys []string) {
 	source, began := via.source, time.Now()
 	answers, err := call(ctx, source, keys, func() (facts.Answers, error) { return source.Read(ctx, s.AWS, s.Policy, keys) })
 	if err != nil || via.urgency == running {
-		// Under throttling only the running Nodes pause, which leaves the tokens to joining ones.
+		// Any throttled call pauses only the lanes of running Nodes, which leaves the
+		// account's request quota to joining Nodes.
 		s.lanes[route{source, running, fresh}].pace.observe(err)
 	}
 
@@ -250,7 +254,8 @@ func (s *Store) read(ctx context.Context, via route, keys []string) {
 	s.publish(updated)
 }
 
-// readByName is not retried. Once a Node has its providerID, Join takes over.
+// readByName reads instances by private DNS name. A failure is not retried, because Join
+// takes over once the Node has its providerID.
 func (s *Store) readByName(ctx context.Context, names []string) {
 	began := time.Now()
 	answers, _ := call(ctx, facts.Instance, names, func() (facts.Answers, error) { return facts.ReadByName(ctx, s.AWS, s.Policy, names) })
@@ -267,7 +272,8 @@ func (s *Store) readByName(ctx context.Context, names []string) {
 	s.publish(updated)
 }
 
-// call logs a failure with the SDK's details, which Events leave out.
+// call runs read, and turns a panic into an error. It logs a failure with the SDK's
+// details, which Events leave out.
 func call(ctx context.Context, source *facts.Source, keys []string, read func() (facts.Answers, error)) (answers facts.Answers, err error) {
 	detail := contain.Panic(func() error {
 		answers, err = read()
@@ -282,8 +288,8 @@ func call(ctx context.Context, source *facts.Source, keys []string, read func() 
 	return answers, err
 }
 
-// retryLocked moves a record to the level that its read has earned, and queues it
-// again if the call did not give it what it needs.
+// retryLocked sets a record's level from the result of its read, and queues the record
+// again if it is still due.
 func (s *Store) retryLocked(r *record, u urgency) {
 	split := errors.Is(r.err, context.DeadlineExceeded) && r.level[u] < timedOutAgain
 	throttled := awsapi.FailureOf(r.err) == awsapi.Throttled
@@ -300,8 +306,8 @@ func (s *Store) retryLocked(r *record, u urgency) {
 	switch {
 	case !r.isDue(u):
 	case r.err == nil, split, throttled && u == running:
-		// A Node arrived during the call, or the batch is to be split, or the lane
-		// pauses and then goes on where it was.
+		// No delay is needed: a Node joined during the call and needs a newer read, or the
+		// keys go out again in smaller batches, or the throttled lane pauses by itself.
 		queue.Add(r.key)
 	case u == running && r.current != nil:
 		// The last good answer will do until the next resync.

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// EC2 can show a new instance before its tags, for up to tagsTrailFor by AWS's
-	// advice. The instance's Node waits tagsGrace for them.
+	// EC2 can show a new instance before its tags, and AWS advises allowing tagsTrailFor for
+	// that. If an instance that young has no tags, its Node waits up to tagsGrace for them.
 	tagsTrailFor = 5 * time.Minute
 	tagsGrace    = 5 * time.Second
 )
@@ -42,7 +42,7 @@ type record struct {
 	// Until one has, it is when the record was made.
 	reached time.Time
 
-	// wanted has, for each urgency, how early a read may have begun and still do.
+	// wanted has, for each urgency, the earliest time at which an acceptable read may have begun.
 	wanted [urgencies]time.Time
 	level  [urgencies]level
 }
@@ -89,7 +89,8 @@ func (r *record) update(answer facts.Answer, err error, began time.Time) {
 	}
 }
 
-// check says why the answer to a call that worked is not one to go by.
+// check returns an error if the call worked but its answer cannot be used: AWS did not
+// show the thing, or a new instance has no tags yet.
 func (r *record) check(answer facts.Answer) error {
 	if answer == nil {
 		return r.source.NotShown

@@ -15,11 +15,12 @@ import (
 
 const (
 	sweepPeriod = 2 * time.Second
-	// keepWithoutNode covers the time between the webhook and the Node's arrival.
+	// keepWithoutNode is how long an instance is kept although no Node claims it. It covers
+	// the time from the webhook's read until the informer shows the Node.
 	keepWithoutNode = 2 * headStart
 )
 
-// Resync queues all that is known for another read, once a period, until ctx
+// Resync queues the records in use for another read, once each resync period, until ctx
 // ends. Only the leader runs it.
 func (s *Store) Resync(ctx context.Context) {
 	if s.Policy.ResyncPeriod == 0 {
@@ -32,9 +33,9 @@ func (s *Store) Resync(ctx context.Context) {
 	}, s.Policy.ResyncPeriod, ctx.Done())
 }
 
-// markForResync returns the keys to read, in order. Those that missed the last
-// resync come first, the longest unread at the front. The rest go by zone, so
-// that an impaired zone fails few batches.
+// markForResync marks the records as due, and returns their keys in the order to read
+// them. Those that missed the last resync come first, the longest unread at the front. The
+// rest are sorted by zone, so that an impaired zone fails few batches.
 func (s *Store) markForResync() map[route][]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()

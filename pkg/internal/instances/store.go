@@ -1,10 +1,11 @@
 // Package instances keeps what is known about each instance, and decides when to
 // read it again.
 //
-// The Store has one record for each thing that a source describes, such as an
-// instance or an Auto Scaling group, so a thousand instances share one read of
-// their group. An instance's Snapshot is assembled from its records. The file
-// read.go follows a read from the request to the answer.
+// A source (facts.Source) is an AWS call that describes one kind of thing, such as
+// instances or Auto Scaling groups. The Store caches one record for each thing, so a
+// thousand instances share one read of their group. These records are unrelated to the
+// record on a Node. An instance's Snapshot is assembled from its records. The file read.go
+// follows a read from the request to the answer.
 package instances
 
 import (
@@ -41,7 +42,7 @@ type Config struct {
 type Store struct {
 	Config
 	sources []*facts.Source
-	// forTagger has those of the sources that decide no Node.
+	// forTagger has the sources that only the tagger needs.
 	forTagger sets.Set[*facts.Source]
 	lanes     map[route]*lane
 	names     *lane
@@ -56,7 +57,7 @@ type Store struct {
 	lastResync time.Time
 }
 
-// route names a lane.
+// route identifies a lane. There is one lane for each source, urgency and level.
 type route struct {
 	source  *facts.Source
 	urgency urgency

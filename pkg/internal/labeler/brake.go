@@ -20,25 +20,27 @@ const (
 	window = 10 * time.Minute
 	// summarySize is how many kinds of waiting change the status names.
 	summarySize = 10
-	// maxExcuses keeps the status within the size of a ConfigMap.
+	// maxExcuses bounds Rollout.Excused, so that the status fits in a ConfigMap.
 	maxExcuses = 5000
 )
 
-// answer is the Brake's word on a disruption.
+// answer is the Brake's decision on whether a Node may be disrupted.
 type answer int
 
 const (
 	allowed answer = iota
-	// deferred lasts until the status has been read or written. The Brake then
-	// queues the Node again.
+	// deferred means that the Node must wait until the status has been read or written. The
+	// Brake then queues the Node again.
 	deferred
 	paused
 )
 
-// Brake enforces the disruption limit. A status.Writer keeps its state.
+// Brake enforces the disruption limit. Once the limit is reached, the labeler is paused:
+// disruptions of further Nodes wait until someone approves them or undoes their cause. A
+// status.Writer saves the Brake's state.
 //
-// A Node is counted in the status before it is written, so that a process that
-// keeps crashing cannot get past the limit.
+// The Brake saves a Node's count in the status before it lets the Node be changed, so that
+// a process that keeps crashing cannot get past the limit.
 type Brake struct {
 	flag policy.Limit
 	// names lists all Nodes, and wake queues one.
@@ -50,11 +52,11 @@ type Brake struct {
 	state    status.Rollout
 	// unsaved are the Nodes in state.Disrupted that the status does not have yet.
 	unsaved sets.Set[string]
-	// asked has the changes of each Node that has not been allowed.
+	// asked has the changes of each Node that is deferred or paused, by Node name.
 	asked map[string][]plan.Change
 }
 
-// NewBrake returns one that defers every disruption until Restore.
+// NewBrake returns a Brake that defers every disruption until Restore is called.
 func NewBrake(flag policy.Limit, names func() []string) *Brake {
 	return &Brake{
 		flag: flag, names: names, wake: func(string) {}, unsaved: sets.New[string](), asked: map[string][]plan.Change{},
@@ -62,8 +64,9 @@ func NewBrake(flag policy.Limit, names func() []string) *Brake {
 	}
 }
 
-// Restore takes over from the last leader. If that one's state is lost, the limit
-// counts as used up for one window, so a pause begins again if anything still waits.
+// Restore loads the state that the last leader saved. If that state is lost, the limit
+// counts as used up for one window, so any disruption that was waiting pauses the labeler
+// again.
 func (b *Brake) Restore(stored status.Rollout, lost bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -91,7 +94,8 @@ func (b *Brake) Restore(stored status.Rollout, lost bool) {
 	for key := range sets.KeySet(b.state.Waiting).Union(sets.KeySet(b.state.Approved)).Difference(present) {
 		b.settleLocked(key)
 	}
-	// A Node that was planned before now could not tell the Brake that it is settled.
+	// Queue the deferred Nodes again. With a limit, queue all Nodes, because the restored
+	// state may list one as waiting that no longer has a disruption planned.
 	for _, name := range b.names() {
 		if _, asked := b.asked[name]; asked || b.state.Limit.IsOn() {
 			b.wake(name)
@@ -100,7 +104,8 @@ func (b *Brake) Restore(stored status.Rollout, lost bool) {
 	clear(b.asked)
 }
 
-// Approve takes an approval, unless it has done so before.
+// Approve lets through each waiting Node whose changes are still those that the approval
+// names. It ignores the approval that it last applied.
 func (b *Brake) Approve(approval status.Approval) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -119,7 +124,7 @@ func (b *Brake) Approve(approval status.Approval) {
 	}
 }
 
-// State returns a copy of what there is to keep.
+// State returns a copy of the state to save, with a summary of the waiting changes.
 func (b *Brake) State() status.Rollout {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -142,7 +147,8 @@ func (b *Brake) State() status.Rollout {
 	return state
 }
 
-// Saved lets the Nodes go on that the state counts.
+// Saved tells the Brake that state has been saved. The Brake queues the Nodes that were
+// deferred until the status counted them.
 func (b *Brake) Saved(state status.Rollout) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -162,8 +168,9 @@ func (b *Brake) limit() (limit policy.Limit, known bool) {
 	return b.state.Limit, b.restored
 }
 
-// refuge returns the Node that is kept free of new taints for the controller's own
-// pods. The leader's own Node takes that place if it is fit to.
+// refuge returns the Node that gets no new NoSchedule taints, so that the labeler's own
+// pods can run there. The leader's Node, own, becomes the refuge if fit is set or if there
+// is no refuge yet.
 func (b *Brake) refuge(own string, fit bool) string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -173,8 +180,8 @@ func (b *Brake) refuge(own string, fit bool) string {
 	return b.state.Refuge
 }
 
-// ask says whether a Node may be disrupted. ahead are all of its changes, and due
-// those that need no second read.
+// ask decides whether a Node may be disrupted. due has the disruptions that can be written
+// now. ahead also has those that wait for a second read to confirm them.
 func (b *Brake) ask(name string, due, ahead []plan.Change) answer {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -214,7 +221,7 @@ func digestOf(changes []plan.Change) status.Digest {
 	return status.DigestOf(strings.Join(describe(changes), "\n"))
 }
 
-// settle notes that a Node has no disruption ahead of it, or is gone.
+// settle notes that a Node has no disruption planned, or is gone.
 func (b *Brake) settle(name string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -227,8 +234,9 @@ func (b *Brake) settleLocked(key status.Digest) {
 	b.stopWaitingLocked(key)
 }
 
-// stopWaitingLocked starts a new window if this ends the pause. After a rollback,
-// the disrupted Nodes need that time for their repair.
+// stopWaitingLocked takes a Node off the waiting list. If that ends the pause, the window
+// starts again, so that after a rollback the disrupted Nodes can be changed back without
+// being counted a second time.
 func (b *Brake) stopWaitingLocked(key status.Digest) {
 	_, waited := b.state.Waiting[key]
 	if delete(b.state.Waiting, key); waited && len(b.state.Waiting) == 0 {

@@ -27,7 +27,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
-// workers never wait for AWS, only for the API server.
+// workers is how many Nodes are reconciled at once. A worker waits only for the API
+// server, never for AWS.
 const workers = 32
 
 // Config is what a Controller works with.
@@ -53,8 +54,8 @@ type Controller struct {
 	repairs       *flowcontrol.Backoff
 	podsForbidden sync.Once
 
-	// arrivals has, by name, the UID of each Node that has registered since the start,
-	// until a worker takes it.
+	// arrivals maps the name of each Node that has registered since the informer's first
+	// list to its UID. sync moves the entry into nodeState.arrived.
 	arrivals sync.Map
 
 	countsMu sync.Mutex
@@ -101,7 +102,8 @@ func (c *Controller) Run(ctx context.Context, client kubernetes.Interface) {
 	wg.Wait()
 }
 
-// hooked reports whether Nodes are labelled in the stock controller's write.
+// hooked reports whether the hook is on, so that a Node is labelled in the stock
+// controller's write that initializes it.
 func (c *Controller) hooked() bool {
 	return c.InProcess && !c.Policy.DryRun
 }

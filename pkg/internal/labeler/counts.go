@@ -75,8 +75,9 @@ func (c *Controller) forget(state *nodeState) {
 	c.repairs.DeleteEntry(string(state.uid))
 }
 
-// countLabelled counts a Node that has what was planned. It also times one that
-// joined while this controller was in charge, or that waited for it.
+// countLabelled updates the gauges for a Node whose plan has been applied. The first time,
+// it also observes the time to label, if the Node was held or joined after this controller
+// started.
 func (c *Controller) countLabelled(node *v1.Node, state *nodeState, result plan.Result, verdict answer) {
 	switch {
 	case verdict == paused:

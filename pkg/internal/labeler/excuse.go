@@ -9,11 +9,14 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
-// anyJoiningNode stands in for a name in the excuses that a joining Node inherits.
+// anyJoiningNode takes the place of a Node's name in the excuses that apply to any Node
+// that joins during a pause.
 const anyJoiningNode = ""
 
-// excuse notes what a mistake did to a Node without being counted. Undoing that is
-// no disruption, or a rollback would have to wait for an approval.
+// excuse exempts the keys of these changes on this Node from the disruption limit, for one
+// window or for as long as a pause lasts. It is for additions, which the limit does not
+// count. If they were a mistake, the rollback that removes them must not have to wait for
+// an approval.
 func (b *Brake) excuse(name string, changes []plan.Change) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -21,7 +24,8 @@ func (b *Brake) excuse(name string, changes []plan.Change) {
 	b.excuseLocked(anyJoiningNode, changes)
 }
 
-// joined excuses a Node that joins during a pause, and so gets what the others wait for.
+// joined handles a Node that joins during a pause. That Node gets the very changes that
+// the running Nodes wait for, so their keys are excused and a rollback can undo them.
 func (b *Brake) joined(name string, planned []plan.Outcome) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

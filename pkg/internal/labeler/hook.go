@@ -19,8 +19,8 @@ import (
 // carry the plan, so labels and taints land in the very write that lifts the
 // uninitialized taint.
 //
-// The hook would fail open if that controller ever moved from Update to Patch.
-// TestNoGap guards against this with the real controller.
+// If that controller ever moved from Update to Patch, Nodes would open without their
+// labels. TestNoGap runs the real controller to catch that.
 func (c *Controller) Hook(client kubernetes.Interface) kubernetes.Interface {
 	if !c.hooked() {
 		return client
@@ -72,14 +72,14 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 		if err == nil {
 			logChanges(ctx, node, result)
 			c.report(node, result)
-			// If the Node is gone by now, this drops what report remembered.
+			// If the Node has been deleted meanwhile, sync drops what report stored about it.
 			c.queue.Add(node.Name)
 			return updated, nil
 		}
 	}
 
-	// An error would make the stock controller ask AWS all over again. Let it
-	// finish, and leave the Node to the reconciler.
+	// Returning an error would make the stock controller ask AWS all over again. So let its
+	// write through with the startup taint added, and leave the Node to the reconciler.
 	klog.FromContext(ctx).Info("Holding Node until it can be labelled", "node", klog.KObj(node), "cause", err)
 	return h.NodeInterface.Update(ctx, plan.Hold(c.Policy, node).Node, options)
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// grace is how long a joining Node may wait before that is worth an Event. A new
-// instance often needs a moment to show.
+// grace is how long a joining Node may wait before an Event reports it. EC2 often needs a
+// moment to show a new instance.
 const grace = 3 * time.Second
 
 var (
@@ -39,7 +39,7 @@ func (e rejectedError) Error() string {
 // if nothing does.
 type obstacle struct {
 	cause error
-	// reportAt is when to raise an Event. Before that, the cause may still pass.
+	// reportAt is when to raise an Event. Until then, the cause may go away by itself.
 	reportAt time.Time
 }
 

@@ -9,9 +9,8 @@ import (
 
 const queueName = "node_labeler"
 
-// newQueue returns a work queue that serves first the Nodes for which urgent
-// holds. A held Node must not wait while thousands of running ones follow a
-// change of their group's tags.
+// newQueue returns a work queue that serves urgent Nodes first. A held Node must not wait
+// behind thousands of running Nodes whose group's tags have changed.
 func newQueue(urgent func(name string) bool) workqueue.TypedRateLimitingInterface[string] {
 	ordered := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[string]{Name: queueName, Queue: &twoLanes{urgent: urgent}})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[string]{Name: queueName, Queue: ordered})

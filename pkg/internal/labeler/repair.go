@@ -11,9 +11,10 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// The delay doubles with each repair, and starts again once a Node has gone
-// without one for twice the longest delay. Delays under minRepairDelay are
-// skipped, so the first three repairs are made at once.
+// A repair is a write that undoes another writer's change to a Node. The delay doubles
+// with each repair, and is reset once a Node has gone without one for twice
+// maxRepairDelay. Delays under minRepairDelay are skipped, so the first three repairs are
+// made at once.
 const (
 	firstRepairDelay = minRepairDelay / 4
 	minRepairDelay   = time.Second
@@ -31,7 +32,7 @@ func (c *Controller) countRepair(node *v1.Node, state *nodeState) {
 	}
 }
 
-// reportConflict names what the plan would put back.
+// reportConflict raises an Event that names the keys that another writer keeps changing.
 func (c *Controller) reportConflict(node *v1.Node, result plan.Result) {
 	const format = "Another writer keeps changing the %s %q, so repairs are slowed down; stop that writer (see managedFields)%s"
 	var notes []string

@@ -18,7 +18,8 @@ func (c *Controller) report(node *v1.Node, result plan.Result, skipped ...string
 		case outcome.Verdict.Skipped():
 			skipped = append(skipped, outcome.Message())
 		case !plan.IsUninitialized(node):
-			// Until then, the other controller manager may yet set the same label.
+			// While the Node is uninitialized, its cloud controller manager may still set the
+			// same label, so the warning waits.
 			blocked = append(blocked, outcome.Message())
 		}
 	}

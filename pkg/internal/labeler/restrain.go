@@ -26,8 +26,9 @@ func (c *Controller) spareOwnNode(node *v1.Node, result plan.Result) (_ plan.Res
 	return result.Without(withheld), notes
 }
 
-// isLastPlace holds for the leader's own Node. After a failover, that may be one
-// that the last leader has tainted, so the Node that the last leader spared counts too.
+// isLastPlace reports whether the Node must stay usable for the labeler's own pods. That
+// is true of the leader's Node. A new leader may run on a Node that is already tainted, so
+// it is also true of the Node that the last leader spared.
 func (c *Controller) isLastPlace(node *v1.Node) bool {
 	own := c.Nodes.Get(c.OwnNode)
 	if own == nil {
@@ -37,10 +38,12 @@ func (c *Controller) isLastPlace(node *v1.Node) bool {
 	return node.Name == c.OwnNode || node.Name == refuge
 }
 
-// admit is restrain for a joining Node, which the limit does not hold back.
+// admit takes the place of restrain for a joining Node. The limit never holds such a Node
+// back, so admit only notes what later calls of restrain need to know.
 func (c *Controller) admit(node *v1.Node, state *nodeState, result plan.Result) {
 	if limit, known := c.Brake.limit(); limit.IsOn() || !known {
-		// Only what the plan calls for will count as agreed, and nothing that the kubelet brought.
+		// Start empty, so that agree accepts an annotation or a namespace label only if the
+		// plan calls for it, and not because the kubelet registered with it.
 		state.agreed = &metadata{}
 		c.Brake.joined(node.Name, result.Outcomes)
 	}
@@ -57,8 +60,9 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 		state.agreed = metadataOf(node)
 	}
 
-	// The Brake goes by what a second read would confirm. That way a Node waits for
-	// the same changes before and after that read, and across a restart.
+	// A removal needs two reads that agree, so ahead is planned as if the second read had
+	// come. The Node then waits for the same changes before and after that read, and across
+	// a restart.
 	due := c.disruptions(node, state, result, reads)
 	ahead := due
 	if reads.Previous != reads.Current {
@@ -69,7 +73,8 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 		c.Brake.settle(node.Name)
 		c.Events.Set(node, nodes.RolloutPaused)
 	} else {
-		// A mistake in a label's key adds one label as it removes another.
+		// A mistyped key adds one label as it removes another. Excuse the additions, so that a
+		// rollback can remove them without an approval.
 		c.Brake.excuse(node.Name, slices.DeleteFunc(slices.Clone(result.Changes), func(change plan.Change) bool {
 			return change.Kind == plan.KindTaint || change.Action != plan.Add
 		}))
@@ -91,8 +96,9 @@ func (c *Controller) restrain(node *v1.Node, state *nodeState, result plan.Resul
 	return result.Without(due), verdict
 }
 
-// disruptions leaves out new labels and annotations, repairs of what someone else has changed, and the
-// undoing of what a mistake did without being counted.
+// disruptions returns the planned changes that count against the limit. It leaves out new
+// labels and annotations, the startup taint, repairs of what another writer has changed,
+// and changes to excused keys.
 func (c *Controller) disruptions(node *v1.Node, state *nodeState, result plan.Result, reads plan.Reads) []plan.Change {
 	return slices.DeleteFunc(slices.Clone(result.Changes), func(change plan.Change) bool {
 		if c.Brake.isExcused(node.Name, change) {
@@ -103,7 +109,8 @@ func (c *Controller) disruptions(node *v1.Node, state *nodeState, result plan.Re
 		}
 		value, had := state.agreed.of(change.Kind)[change.Key]
 		if !had && change.Kind == plan.KindAnnotation {
-			// Only a new rule or a new tag overwrites an annotation that was never planned.
+			// The annotation was never planned, so overwriting it is no repair. It comes from a
+			// new rule or tag, and counts as a disruption.
 			return change.Action != plan.Update
 		}
 		return change.Action == plan.Add || !had || value != metadataOf(node).of(change.Kind)[change.Key]

@@ -24,9 +24,9 @@ import (
 // after a restart. Only the worker that has the Node's name touches it.
 type nodeState struct {
 	uid types.UID
-	// wasHeld is set once the Node has been seen held, and opened once it is known
-	// to have been schedulable. A holding taint that comes back after that does not
-	// make it a new Node. The hook reads opened too.
+	// wasHeld is set once the Node has been seen held, and opened once it is known to have
+	// been open. A Node that is held again after that still counts as running. The hook
+	// reads opened from another goroutine.
 	wasHeld  bool
 	opened   atomic.Bool
 	labelled bool
@@ -35,14 +35,15 @@ type nodeState struct {
 	askedByName bool
 	// patched is the resourceVersion that the last write replaced.
 	patched string
-	// written is the one that it made, if it was not guarded by a version.
+	// written is the resourceVersion that the last PatchAnyVersion produced.
 	written string
-	// settled are the reads that the Node last agreed with.
+	// settled has the reads of AWS that the Node was last brought in line with.
 	settled plan.Reads
-	// restrained is set while the Brake holds back some of what they call for.
+	// restrained is set while the Brake holds back a part of the Node's plan.
 	restrained bool
-	// agreed has the labels and annotations as the labeler last left or accepted them.
-	// One that differs from these was changed by someone else. It is nil without a limit.
+	// agreed has the labels and annotations as the labeler last left or accepted them, so
+	// any difference on the Node is another writer's change. It is nil if there is no
+	// disruption limit.
 	agreed *metadata
 	// repairAt is when the next repair may be made.
 	repairAt time.Time
@@ -81,7 +82,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 	if order, err := resourceversion.CompareResourceVersion(node.ResourceVersion, state.written); err == nil && order < 0 {
-		// A plan from this version could undo that write, and no conflict would stop it.
+		// The cached Node is older than our last write. A plan made from it could undo that
+		// write, since PatchAnyVersion does not check the resourceVersion.
 		c.queue.AddAfter(name, 100*time.Millisecond)
 		return nil
 	}
@@ -97,7 +99,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	id, isEC2 := plan.ParseProviderID(node.Spec.ProviderID)
 	switch {
 	case initializing && (!state.opened.Load() || !isEC2):
-		// The hook will label it. A write now would be one more than stock makes.
+		// The hook labels the Node in the stock controller's own write, so a write here would
+		// be an extra one.
 		c.countAs(state, status.Held)
 		if c.hooked() {
 			c.readEarly(node, state)
@@ -120,7 +123,8 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 }
 
 func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nodeState, id plan.InstanceID) error {
-	// A new Node that nothing holds races the scheduler, so it is just as urgent.
+	// A new Node that is not held can get pods at any moment, so its first read is as urgent
+	// as that of a held Node.
 	joining := !state.opened.Load() || !state.labelled && state.arrived
 	var snapshot instances.Snapshot
 	if joining {
@@ -148,7 +152,8 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	if phase == plan.Running {
 		state.opened.Store(true)
 	}
-	// A dry run holds nothing, but shows what holding would have done.
+	// A dry run has already removed the startup taint, but it reports the plan that the Node
+	// would have got while held.
 	if c.Policy.DryRun && state.wasHeld {
 		phase = plan.Held
 	}
@@ -182,7 +187,8 @@ func (c *Controller) syncInstance(ctx context.Context, node *v1.Node, state *nod
 	return nil
 }
 
-// historyOf is for the hook as well as the reconciler.
+// historyOf returns what plan.PhaseOf needs to know about the Node's past. The hook calls
+// it too, so it reads only the atomic part of nodeState.
 func (c *Controller) historyOf(ctx context.Context, client corev1client.PodsGetter, node *v1.Node) plan.History {
 	state := c.states.Peek(node)
 	return plan.History{

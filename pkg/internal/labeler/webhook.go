@@ -41,8 +41,9 @@ const (
 
 var nodeKind = metav1.GroupVersionKind{Version: "v1", Kind: "Node"}
 
-// Webhook gives a Node its ordinary labels and the startup taint as it is
-// created. It never denies. It needs no informer, so every replica serves it.
+// Webhook gives a Node the startup taint as it is created, along with its annotations and
+// the labels whose keys are not restricted. It never denies a Node. It needs no informer,
+// so every replica serves it.
 type Webhook struct {
 	Policy  *policy.Policy
 	Store   *instances.Store
@@ -107,7 +108,7 @@ func readReview(w http.ResponseWriter, r *http.Request) (*admissionv1.AdmissionR
 	if r.ContentLength > maxReviewSize {
 		return nil, nil, &http.MaxBytesError{Limit: maxReviewSize}
 	}
-	// Both calls fail only for a writer without a connection.
+	// SetReadDeadline fails only for a writer without a connection, so its errors are ignored.
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxReviewSize))
@@ -134,7 +135,8 @@ func readReview(w http.ResponseWriter, r *http.Request) (*admissionv1.AdmissionR
 	return request, &node, nil
 }
 
-// jsonPatch sets the three fields whole. An "add" replaces what is there.
+// jsonPatch returns a patch that sets all of the Node's labels, annotations and taints. In
+// a JSON patch, "add" replaces a field that exists.
 func jsonPatch(node *v1.Node) ([]byte, error) {
 	labels, err1 := json.Marshal(node.Labels)
 	annotations, err2 := json.Marshal(node.Annotations)

@@ -18,8 +18,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
-// Conflicts are ordinary. After a few in a row, new labels are written without the
-// resource version, and after many an Event says why the taints are late.
+// Conflicts are normal. After fewConflicts retries in a row, labels and annotations are
+// written without the resourceVersion. After manyConflicts, an Event says why the taints
+// are late.
 const fewConflicts, manyConflicts = 2, 10
 
 // apply makes the planned changes, unless this is a dry run or a repair that
@@ -34,9 +35,9 @@ func (c *Controller) apply(ctx context.Context, node *v1.Node, state *nodeState,
 		return nil
 	}
 
-	// If the Node has agreed with these reads before, someone else has changed it.
-	// News from AWS is never held back, or a kubelet could put off the revocation
-	// of a label by picking a fight.
+	// If the Node was in line with these same reads before, another writer has changed it
+	// and this write is a repair. Only repairs are slowed down. Otherwise a kubelet could
+	// delay a revocation by changing its Node again and again.
 	repair := reads == state.settled && (verdict != allowed || !state.restrained)
 	if delay := time.Until(state.repairAt); repair && delay > 0 {
 		c.reportConflict(node, result)
@@ -81,13 +82,15 @@ func (c *Controller) patchPart(ctx context.Context, node *v1.Node, state *nodeSt
 			return err
 		}
 	}
-	// All that these reads revoke has had its chance, so what follows is paced.
+	// The revocations from these reads have been tried, so further writes count as repairs
+	// and are slowed down.
 	state.settled = reads
 	return failure
 }
 
-// isRefusal reports whether the API server would refuse the same write again. A
-// passing error must not lead to a partial write, which can lose something.
+// isRefusal reports whether the API server would refuse the same write again. A temporary
+// error must not lead to a partial write, which can drop a label or leave a taint out of
+// the record.
 func isRefusal(err error) bool {
 	// etcd's size limit comes back as an internal error, with one of two texts.
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) ||
@@ -136,14 +139,15 @@ func (c *Controller) patch(ctx context.Context, node *v1.Node, state *nodeState,
 	return nil
 }
 
-// agree notes that the Node is as the reads call for, but for what the Brake holds back.
+// agree notes that the Node now matches the plan for these reads, apart from what the
+// Brake holds back.
 func (s *nodeState) agree(result plan.Result, reads plan.Reads, verdict answer) {
 	s.settled, s.restrained = reads, verdict != allowed
 	if s.agreed == nil {
 		return
 	}
-	// A label or annotation that someone has added may have to wait for a second read
-	// before it goes. It must not pass for a planned one by then.
+	// A namespace label or an annotation that another writer has added may stay until a
+	// second read. Leave it out of agreed, or its removal would count as a disruption.
 	isForeign := func(kind plan.Kind, key string) bool {
 		_, had := s.agreed.of(kind)[key]
 		return !had && !slices.ContainsFunc(result.Outcomes, func(o plan.Outcome) bool { return o.Kind == kind && o.Key == key })

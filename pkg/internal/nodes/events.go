@@ -39,7 +39,8 @@ type Recorder interface {
 	Record(node *v1.Node, eventType string, reason Reason, message string)
 }
 
-// Events reports each thing about a Node once for as long as it stays true.
+// Events raises one Event for each problem of a Node, and does not repeat it while the
+// problem lasts. A note is the text that describes one problem.
 type Events struct {
 	recorder Recorder
 	metrics  *metrics.Metrics
@@ -72,8 +73,8 @@ func NewEvents(recorder Recorder, m *metrics.Metrics) *Events {
 	}
 }
 
-// Set states all that is true now under this reason, and raises one Event for
-// the notes that are new.
+// Set replaces the Node's notes under this reason, and raises one Event for those that are
+// new. A call without notes clears the reason.
 func (e *Events) Set(node *v1.Node, reason Reason, notes ...string) {
 	if fresh := e.swap(node, topic{reason: reason}, notes); len(fresh) > 0 {
 		e.metrics.Warnings.WithLabelValues(string(reason)).Inc()
@@ -81,7 +82,7 @@ func (e *Events) Set(node *v1.Node, reason Reason, notes ...string) {
 	}
 }
 
-// SetIdentity states the result of the identity check.
+// SetIdentity reports a failed identity check, or clears the report if mismatch is nil.
 func (e *Events) SetIdentity(node *v1.Node, mismatch error) {
 	if mismatch == nil {
 		e.Set(node, NodeIdentityMismatch)
@@ -90,8 +91,8 @@ func (e *Events) SetIdentity(node *v1.Node, mismatch error) {
 	e.Set(node, NodeIdentityMismatch, "The Node gets no new labels and its instance no tags: "+mismatch.Error())
 }
 
-// SetDryRun states the changes that a controller holds back. The labeler's go
-// under plan.KindLabel and the tagger's under plan.KindTag.
+// SetDryRun reports the changes that a dry run does not make. The labeler's go under
+// plan.KindLabel and the tagger's under plan.KindTag.
 func (e *Events) SetDryRun(logger klog.Logger, node *v1.Node, kind plan.Kind, changes []string) {
 	fresh := e.swap(node, topic{reason: DryRun, kind: kind}, changes)
 	for _, change := range fresh {

@@ -40,9 +40,9 @@ func NewSlimInformer(client kubernetes.Interface, _ time.Duration) cache.SharedI
 	return informer
 }
 
-// List returns the Nodes that match the label selector, without their status.
-// It drops that page by page: an informer's own list arrives whole, and would
-// set the peak of the process's memory.
+// List returns the Nodes that match the label selector, without their status. It drops the
+// status page by page, because an informer's own list arrives whole and would take far
+// more memory.
 func List(ctx context.Context, client kubernetes.Interface, selector string) (*v1.NodeList, error) {
 	all := &v1.NodeList{}
 	options := metav1.ListOptions{Limit: listPageSize, LabelSelector: selector}

@@ -43,7 +43,7 @@ type PodLabel struct {
 	pods map[types.UID]placement
 	// counts has, for each Node, how many of its pods have each value.
 	counts map[string]map[string]int
-	// last has the value of each Node whose pods have ended, until it is taken.
+	// last has the final value of each Node whose pods have ended, until Take returns it.
 	last map[string]string
 	// denied is set while RBAC forbids the list or the watch.
 	denied error
@@ -91,7 +91,7 @@ func (l *PodLabel) Run(ctx context.Context) {
 	})
 }
 
-// setDenied reports whether that is news.
+// setDenied stores the error, and reports whether access was lost or regained with it.
 func (l *PodLabel) setDenied(denied error) bool {
 	l.mu.Lock()
 	news := (l.denied == nil) != (denied == nil)

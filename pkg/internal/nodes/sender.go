@@ -21,8 +21,8 @@ const (
 	// An Event is retried for about ten minutes.
 	maxSendRetries = 20
 
-	// A kubelet can cause Events at will. So each Node gets spamBurst of one reason,
-	// and then one a minute.
+	// A kubelet can cause Events at will. So each Node gets spamBurst Events for each
+	// reason, and then one a minute.
 	spamBurst, spamRate = 25, 1.0 / 60
 	spamKeys            = 50_000
 )

@@ -10,8 +10,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// Unselected returns an outcome for each tag that no source reads, with what it
-// would take to make a label of it.
+// Unselected returns an outcome for each tag that the policy does not turn into a label or
+// taint, with advice on how to make a label of it.
 func Unselected(p *policy.Policy, instance *Instance) []Outcome {
 	tags := maps.Clone(instance.AllTags())
 	for _, outcome := range candidates(p, instance) {
@@ -39,8 +39,8 @@ func adviceFor(p *policy.Policy, key, value string) string {
 		return "--" + policy.FlagAutoscalerTags + " would read it"
 	}
 
-	// Judge the label that following the advice would yield. A rule stands in for
-	// the grant.
+	// Judge the label that following the advice would yield. FromRule skips the check for a
+	// restricted key, which the advised flag would allow.
 	advice, label := flagFor(policy.FlagImportTags, key+"=NAME")+" would import it", Outcome{Kind: KindLabel, Key: policy.Namespace + "NAME", Value: value, FromRule: true}
 	if policy.CheckKey(policy.Namespace+key) == nil {
 		advice, label.Key = flagFor(policy.FlagImportTags, key)+" would import it", policy.Namespace+key

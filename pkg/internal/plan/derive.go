@@ -17,10 +17,11 @@ func idOf(taint v1.Taint) taintID {
 	return taintID(taint.Key + ":" + string(taint.Effect))
 }
 
-// wanted is what one read of AWS calls for. Of the Node it knows only the name.
+// wanted is what the policy calls for, given one read of AWS. It depends on the Node's
+// name, but on nothing else in the Node.
 type wanted struct {
 	outcomes []Outcome
-	// These point to the outcomes that won.
+	// These maps point to the outcome that won each key.
 	labels, annotations map[string]*Outcome
 	taints              map[taintID]*Outcome
 	identity            error
@@ -59,7 +60,7 @@ func derive(p *policy.Policy, nodeName string, instance *Instance) wanted {
 	return w
 }
 
-// claim gives the key to o, unless a stronger source has it.
+// claim gives the key to o, unless an outcome that takes precedence already has it.
 func claim[K comparable](winners map[K]*Outcome, key K, o *Outcome) {
 	if winner, taken := winners[key]; taken {
 		o.refuse(Overridden, fmt.Sprintf("%q sets the same key and takes precedence", winner.Origin()))
@@ -76,7 +77,8 @@ func (w *wanted) has(matches func(Outcome) bool) bool {
 // judge gives a candidate its verdict, by its final key and value.
 func judge(p *policy.Policy, o *Outcome) {
 	if o.Kind == KindAnnotation {
-		// Its key is literal, and was checked with the policy file. Its value may be any text.
+		// An annotation's key is literal, and was checked with the policy file. Its value may
+		// be any text.
 		if o.Verdict = Applied; p.Denied.Match(o.Key) {
 			o.refuse(Denied, deniedDetail)
 		}

@@ -30,9 +30,9 @@ type Guard int
 const (
 	// SameVersion fails the patch if the Node has changed in any way.
 	SameVersion Guard = iota
-	// SameNode fails it only if the Node was replaced. A patch of the taints needs
-	// the same version all the same, because it replaces the whole list, and
-	// another writer's edit would be lost.
+	// SameNode fails the patch only if the Node was replaced. A patch that changes taints
+	// still gets SameVersion, because it replaces the whole list and could undo another
+	// writer's edit.
 	SameNode
 )
 
@@ -72,7 +72,7 @@ func patchedFieldsOf(node *v1.Node) (fields patchedFields) {
 	return fields
 }
 
-// mapPatch has nil for the keys to delete.
+// mapPatch returns the entries that differ in next, with nil for the keys to delete.
 func mapPatch[K comparable](old, next map[K]string) map[K]*string {
 	patch := map[K]*string{}
 	for key := range old {

@@ -8,8 +8,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// CheckIdentity says why the Node may not be the instance that it claims to
-// be. A kubelet's credential proves its Node's name, but not its providerID.
+// CheckIdentity returns an error if the Node's name does not match the instance, or if the
+// instance is not in the cluster. The check is needed because a kubelet's credential
+// proves its Node's name, but not its providerID.
 func CheckIdentity(p *policy.Policy, nodeName string, instance *Instance) error {
 	if !nameMatches(p, nodeName, instance) {
 		return fmt.Errorf("the Node claims to be instance %s, but is not named after that ID or its private DNS name %q; correct the Node's name or providerID, or set --%s=false",

@@ -1,6 +1,7 @@
-// Package plan decides. Given a policy, an instance and a Node, it returns the
-// changes to make and a reason for every tag. It has no effects, so the
-// controllers, the webhook and the kubectl plugin all share it.
+// Package plan decides what to change on a Node and in its instance's tags. Given a
+// policy, an instance and a Node, it returns the changes to make and a reason for every
+// tag. It writes nothing itself, so the controllers, the webhook and the kubectl plugin
+// all share it.
 package plan
 
 import (
@@ -28,17 +29,17 @@ type Instance struct {
 	Type           string
 	Zone, Subnet   string
 
-	// Facts has those that the policy uses, and that the instance has.
+	// Facts has the instance's value for each fact that the policy uses.
 	Facts map[policy.FactKind]string
 
 	Tags map[string]string
-	// GroupTags and NodegroupTags are set only if the policy adds them to every source.
+	// GroupTags and NodegroupTags are set only if the policy treats them as tags of the instance.
 	GroupTags, NodegroupTags map[string]string
 	// Related has the tags of the instance's subnet, group and node group, by the
 	// fact that names them.
 	Related map[policy.FactKind]map[string]string
-	// Unread has the facts that may exist although they are not here. An entry
-	// without a key stands for every key.
+	// Unread has the facts that have not been read, so that their absence proves nothing. An
+	// entry without a key stands for every key.
 	Unread []policy.Fact
 
 	// MetadataTags is set when the instance serves its tags through the
@@ -87,8 +88,9 @@ func (i *Instance) Group() string {
 	return i.Tags[GroupNameTag]
 }
 
-// AllTags returns the tags of the instance, its group and its node group. The group's
-// win, because the instance holds a copy from launch that later edits never reach.
+// AllTags merges the tags of the instance, its group and its node group. The group's tags
+// win, because the instance's copy of them dates from its launch and misses later edits.
+// The node group's tags are the weakest.
 func (i *Instance) AllTags() map[string]string {
 	if len(i.GroupTags)+len(i.NodegroupTags) == 0 {
 		return i.Tags

@@ -40,8 +40,8 @@ func (e *edit) setLabels() {
 	}
 }
 
-// describesTheirs reports whether an autoscaler tag names a label that the labeler
-// did not set.
+// describesTheirs reports whether the outcome comes from an autoscaler tag and names a
+// label that the labeler did not set.
 func (e *edit) describesTheirs(o *Outcome) bool {
 	return o.fromAutoscaler && !policy.InNamespace(o.Key) && !e.record.labels.Has(o.Key)
 }
@@ -68,8 +68,9 @@ func (e *edit) ownerChanged(o *Outcome) bool {
 		return value == o.Value
 	}
 	if e.tampered {
-		// By spoiling the record, a kubelet must neither take an ordinary label out of
-		// our hands, nor get back a restricted one that its owner has removed.
+		// A kubelet may have damaged the record. That must neither stop the labeler from
+		// setting an ordinary label, nor bring back a guarded label that its owner has
+		// removed.
 		return isGuarded(o.Key) && !e.tagChanged(o)
 	}
 	_, present := e.node.Labels[o.Key]
@@ -101,16 +102,17 @@ func (e *edit) labelRevoked(key string) bool {
 	case e.uncertain || e.want.labels[key] != nil:
 		return false
 	case e.phase != Running && policy.InNamespace(key):
-		// The kubelet brought it along, and must not open with it.
+		// The kubelet registered with this namespace label, and the Node must not open with it.
 		return true
 	default:
 		return e.before != nil && e.before.labels[key] == nil
 	}
 }
 
-// driverNeeds spares a driver's label that the labeler once set from what is now a
-// hint. The driver would not put it back until it restarts. A wrong zone does go,
-// because the driver cannot register while that is there.
+// driverNeeds reports whether to keep a label that the labeler once set, but whose tag now
+// has the verdict Hint because a driver sets that label. The driver would not put it back
+// until it restarts. A label with the wrong zone is not kept, because it stops the driver
+// from registering.
 func (e *edit) driverNeeds(key, value string) bool {
 	wrongZone := strings.HasSuffix(key, "/zone") && value != e.want.zone
 	return !wrongZone && e.want.has(func(o Outcome) bool { return o.Verdict == Hint && o.Key == key })

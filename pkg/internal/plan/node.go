@@ -28,8 +28,8 @@ type Result struct {
 	Identity error
 	Record   RecordState
 
-	// original is the Node that was given. owned is its record, and recorded is
-	// that of Node.
+	// original is the Node that was given. owned is the record that it had, and recorded is
+	// the record of the planned Node.
 	original        *v1.Node
 	owned, recorded record
 }
@@ -37,8 +37,8 @@ type Result struct {
 // ForNode plans the labels, annotations and taints of a Node whose instance has been read.
 func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 	if IsSealed(node) && phase == Creating {
-		// This is no kubelet's request, but a restored Node. Adding to its record
-		// here would break the seal.
+		// A kubelet cannot write a seal, so this Node is being restored, as from a backup.
+		// Adding to its record here would break the seal.
 		return Hold(p, node)
 	}
 	e := edit{
@@ -47,7 +47,9 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads Reads) Result {
 		node:   editable(node),
 		notes:  newRecord(),
 		want:   derive(p, node.Name, reads.Current),
-		// An impostor must not hide behind somebody's tagless instance.
+		// An instance without tags may only be new, so nothing is removed. That does not apply
+		// if the Node's name is wrong, or a kubelet could keep its labels by claiming such an
+		// instance.
 		uncertain: reads.Current.Tagless() && nameMatches(p, node.Name, reads.Current),
 	}
 	switch {
@@ -101,8 +103,8 @@ func Release(p *policy.Policy, node *v1.Node) Result {
 	return Result{Node: next, Changes: diff(node, next), original: node}
 }
 
-// ForOtherNode plans for a Node that is not an EC2 instance. It is never held,
-// and no tag can back a label in the labeler's namespace.
+// ForOtherNode plans for a Node that is not an EC2 instance. It removes the startup taint
+// and all namespace labels, since no tag can be behind them.
 func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
 	next := editable(node)
 	removeStartupTaint(p, next)
@@ -127,7 +129,7 @@ func Cleanup(p *policy.Policy, node *v1.Node) Result {
 	return Result{Node: e.node, Changes: changes, Record: state}
 }
 
-// edit is one Node being brought in line with what is wanted.
+// edit holds the working state while one Node is planned.
 type edit struct {
 	policy *policy.Policy
 	phase  Phase
@@ -142,8 +144,8 @@ type edit struct {
 	// before is what the previous read wanted. While it is nil, nothing that
 	// the labeler set is removed.
 	before *wanted
-	// uncertain is set when the instance showed no tags, so that what is wanted
-	// may be a rule's fallback. It may then add, but not change or remove.
+	// uncertain is set if the instance showed no tags, which may only be late. The plan may
+	// then add things, but it removes nothing and changes no value on a running Node.
 	uncertain bool
 }
 
@@ -156,8 +158,8 @@ func (e *edit) plannedKeys() []string {
 	return keys
 }
 
-// quietenRefusals marks the refusals of what the Node has anyway, such as the roles
-// that kOps sets.
+// quietenRefusals turns off the warning for a refused label or taint that the Node has
+// anyway, such as a role that kOps sets.
 func (e *edit) quietenRefusals() {
 	for i := range e.want.outcomes {
 		o, has := &e.want.outcomes[i], false

@@ -148,7 +148,7 @@ type Change struct {
 	taint taintID
 }
 
-// Repels reports whether the change keeps pods off the Node that could land before.
+// Repels reports whether the change adds a NoSchedule taint or changes its value.
 func (c Change) Repels() bool {
 	return c.Kind == KindTaint && c.Action != Remove && c.taint == idOf(v1.Taint{Key: c.Key, Effect: v1.TaintEffectNoSchedule})
 }

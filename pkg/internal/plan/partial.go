@@ -9,18 +9,18 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// A kubelet can make the write of a whole plan fail. It can change its Node so
-// often that every write conflicts, or fill it until nothing more fits. The methods
-// here return parts of a running Node's plan that can land all the same. Each part
-// leaves the record true, so the next plan goes on from there.
+// A kubelet can make the write of a whole plan fail. It can change its Node so often that
+// every write conflicts, or fill it until nothing more fits. The methods here return parts
+// of a running Node's plan that can still be written. After such a write, the next plan
+// picks up what is left.
 
 // Revokes reports whether the plan removes a label or an annotation, or changes its value.
 func (r Result) Revokes() bool {
 	return slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Kind != KindTaint && c.Action != Add })
 }
 
-// WithoutTaints returns the Node with all of the plan but its taints. It is for
-// after a conflict: labels can be patched without the resource version.
+// WithoutTaints returns the planned Node with its old taints. It is for use after a
+// conflict, because all but taints can be patched without the resourceVersion.
 func (r Result) WithoutTaints() *v1.Node {
 	next, recorded := editable(r.Node), r.recorded
 	next.Spec.Taints, recorded.taints, recorded.passed = r.original.Spec.Taints, r.owned.taints, r.owned.passed
@@ -28,16 +28,17 @@ func (r Result) WithoutTaints() *v1.Node {
 	return next
 }
 
-// Restrictions returns the Nodes to try after the API server has refused the whole
-// plan, the best first. Each only takes something from the Node.
+// Restrictions returns the Nodes to try after the API server has refused the whole plan,
+// the best first. Each one only removes or changes labels, or only adds taints.
 func (r Result) Restrictions() []*v1.Node {
 	parts := []*v1.Node{r.revoking(true), r.revoking(false), r.tainting(true), r.tainting(false)}
 	parts = slices.DeleteFunc(parts, func(part *v1.Node) bool { return !Differs(r.original, part) })
 	return slices.CompactFunc(parts, func(a, b *v1.Node) bool { return !Differs(a, b) })
 }
 
-// revoking touches no annotation. Unless newValues is set, it also makes no label
-// longer: one whose value is to change is removed.
+// revoking returns the Node with only the plan's removals and changes of labels. Unless
+// newValues is set, it removes a label whose value is to change, so that the Node cannot
+// grow.
 func (r Result) revoking(newValues bool) *v1.Node {
 	next := editable(r.original)
 	for key, value := range r.original.Labels {
@@ -53,8 +54,8 @@ func (r Result) revoking(newValues bool) *v1.Node {
 	return next
 }
 
-// tainting adds the planned taints. Without the record, they will not be the
-// labeler's to remove later.
+// tainting returns the Node with only the planned taints added. Unless withRecord is set,
+// the record does not list them, so the labeler will not remove them later.
 func (r Result) tainting(withRecord bool) *v1.Node {
 	next, recorded, present := editable(r.original), r.owned.clone(), taintValues(r.original)
 	for _, taint := range r.Node.Spec.Taints {

@@ -20,18 +20,18 @@ const (
 	Running Phase = iota
 	// Held Nodes get all that is planned, and lose the startup taint.
 	Held
-	// Creating Nodes are being admitted as a kubelet's request. They get only
-	// what that kubelet could have set itself, and the startup taint.
+	// Creating Nodes are in the webhook, as part of a kubelet's request. They get only what
+	// that kubelet could have set itself, and the startup taint.
 	Creating
 )
 
-// newFor is how long after its creation a Node counts as new, if its pods may not
-// be listed.
+// newFor applies if RBAC forbids listing pods. A held Node that is first seen within this
+// time of its creation is then taken to be joining.
 const newFor = 2 * time.Minute
 
 // History is what the caller knows about a Node's past.
 type History struct {
-	// SeenOpen is set if the caller has ever seen the Node without a hold.
+	// SeenOpen is set if the caller has ever seen the Node open.
 	SeenOpen  bool
 	FirstSeen time.Time
 	// Pods lists the Node's pods. It is called only if the answer matters.
@@ -45,8 +45,9 @@ func IsSealed(node *v1.Node) bool {
 	return sealed
 }
 
-// PhaseOf says whether a Node that exists is Held or Running. A holding taint does
-// not settle that, because one can come back on a Node that has pods.
+// PhaseOf says whether an existing Node is Held or Running. The startup or uninitialized
+// taint does not prove that it is new, because either can come back on a Node that has
+// pods.
 func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history History) (Phase, error) {
 	if history.SeenOpen || IsSealed(node) {
 		return Running, nil
@@ -84,8 +85,8 @@ func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history Histor
 	return Held, nil
 }
 
-// overwritesOwner reports whether an autoscaler tag would replace a label's value.
-// On a running Node, that value may be its owner's later change.
+// overwritesOwner reports whether an autoscaler tag would replace a label's value. On a
+// running Node, the label's owner may have changed that value on purpose.
 func (w *wanted) overwritesOwner(node *v1.Node) bool {
 	return w.has(func(o Outcome) bool {
 		value, present := node.Labels[o.Key]
@@ -104,8 +105,9 @@ func (w *wanted) newNoExecuteTaints(node *v1.Node) []v1.Taint {
 	return taints
 }
 
-// ranHere leaves out static pods, which no hold keeps off, and the pods of an
-// earlier machine that had the Node's name.
+// ranHere reports whether the pod was scheduled onto this machine. It leaves out static
+// pods, which run on held Nodes too, and the pods of an earlier machine that had the
+// Node's name.
 func ranHere(pod *v1.Pod, node *v1.Node, instance *Instance) bool {
 	if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static {
 		return false
@@ -119,8 +121,9 @@ func ranHere(pod *v1.Pod, node *v1.Node, instance *Instance) bool {
 	return !placed.Before(node.CreationTimestamp.Time) || !placed.Before(instance.LaunchTime)
 }
 
-// toleratesAHold takes either holding taint, because the hook can put the one in
-// the place of the other.
+// toleratesAHold reports whether the pod could have been scheduled while the Node was
+// held. Tolerating either the startup or the uninitialized taint counts, because the hook
+// can replace the second with the first.
 func toleratesAHold(p *policy.Policy, node *v1.Node, pod *v1.Pod) bool {
 	holds := []v1.Taint{
 		{Key: p.StartupTaint, Effect: v1.TaintEffectNoSchedule},

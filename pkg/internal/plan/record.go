@@ -12,8 +12,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// The record says what the labeler set on a Node. It is stored data, and
-// docs/ownership.md specifies it.
+// The record says what the labeler set on a Node. Other releases read it too, and
+// docs/ownership.md specifies its format.
 //
 // A kubelet can rewrite the annotation but not the seal label, so the seal
 // holds the annotation's digest. That digest covers the raw text and is the
@@ -37,18 +37,18 @@ type storedRecord struct {
 }
 
 type record struct {
-	// labels are the keys it set outside its own namespace.
+	// labels has the keys of the labels that the labeler set, apart from namespace labels.
 	labels sets.Set[string]
-	// annotations are the keys of those it set.
+	// annotations has the keys of the annotations that the labeler set.
 	annotations sets.Set[string]
-	// taints are those it added, with their values: one that has another value
-	// now belongs to whoever changed it.
+	// taints has the taints that the labeler added, with their values. A taint that has
+	// another value now belongs to whoever changed it.
 	taints map[taintID]string
-	// passed are planned taints that it must not add: they were already there,
-	// someone removed them, or they came too late.
+	// passed has the planned taints that the labeler must not add: the Node already had
+	// them, someone removed them, or they are NoExecute and the Node was already running.
 	passed sets.Set[taintID]
-	// theirs are other writers' labels that an autoscaler tag describes, with the
-	// tag's value.
+	// theirs has the labels that another writer owns and that an autoscaler tag also names,
+	// each with the tag's value.
 	theirs map[string]string
 }
 
@@ -77,8 +77,8 @@ func (r record) clone() record {
 type RecordState string
 
 const (
-	// RecordIntact means that it is absent, sealed, or claims only ordinary
-	// labels, as the webhook's does.
+	// RecordIntact means that the record is absent or matches its seal. An unsealed record,
+	// such as the webhook's, is intact if it lists only annotations and ordinary labels.
 	RecordIntact RecordState = "intact"
 	// RecordTampered means that it does not match its seal.
 	RecordTampered RecordState = "tampered"
@@ -86,8 +86,8 @@ const (
 	RecordNewer RecordState = "newer"
 )
 
-// readRecord returns what the labeler can be sure that it set. The planned label
-// keys speed up the recovery of a spoilt record.
+// readRecord returns what the labeler can be sure that it set. If the record is damaged,
+// the planned label keys are the first guess at what it listed.
 func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, RecordState) {
 	text, recorded := node.Annotations[RecordAnnotation]
 	seal, sealed := node.Labels[SealLabel]
@@ -110,7 +110,8 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 		r.passed.Insert(stored.Passed...)
 		maps.Copy(r.taints, stored.Taints)
 		maps.Copy(r.theirs, stored.Theirs)
-		// A revocation that could not rewrite the record has narrowed the witness.
+		// If a revocation could update only the seal (see narrowSeal), the record still lists
+		// the revoked labels. The witness tells which ones the labeler still owns.
 		listed := guardedOf(r.labels)
 		if owned, found := findWitnessed(sealWitness, listed, listed); found {
 			r.labels.Delete(sets.List(listed.Difference(owned))...)
@@ -118,8 +119,8 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 		return r, RecordIntact
 	}
 
-	// Believe it only for labels that the kubelet could remove by itself, and
-	// that the labeler could have set.
+	// The record may be forged. Believe it only for labels that the kubelet could remove by
+	// itself, and that the labeler could have set.
 	onlyOrdinary := len(stored.Taints)+len(stored.Passed)+len(stored.Theirs) == 0
 	for _, key := range stored.Labels {
 		switch {
@@ -139,8 +140,8 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 		return r, RecordTampered
 	}
 
-	// Restricted labels must stay revocable. If the seal cannot tell which were
-	// the labeler's, all that the policy grants are taken to be.
+	// The labeler must still be able to revoke its restricted labels. If the seal cannot
+	// tell which those are, it takes as its own all that the policy grants.
 	likely := guardedOf(sets.New(planned...))
 	guarded, recovered := findWitnessed(sealWitness, likely.Union(guardedOf(sets.KeySet(node.Labels))), likely)
 	maps.Copy(r.labels, guarded)

@@ -23,7 +23,7 @@ func entriesOf(rule policy.Rule) iter.Seq2[policy.Entry, Outcome] {
 }
 
 // unmet returns a condition that keeps the rule from matching, or nil if it matches.
-// decided is false if no condition fails, but this one's fact is unread.
+// decided is false if no condition fails but the returned one depends on an unread fact.
 func unmet(rule policy.Rule, instance *Instance) (condition *policy.Condition, decided bool) {
 	for i := range rule.Match {
 		switch holds, known := rule.Match[i].Holds(instance.fact); {

@@ -13,10 +13,10 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// The seal is DIGEST.WITNESS. The digest covers the record's text. The witness
-// covers the guarded keys that the labeler owns, so that those can be worked out
-// without the record. Otherwise a kubelet could keep a label for good, by erasing
-// the record just before the label is revoked.
+// The seal's value is DIGEST.WITNESS. The digest is a hash of the record's text. The
+// witness is a hash of the guarded label keys (see isGuarded) that the labeler owns, so
+// that it can work those out without the record. Otherwise a kubelet could keep a label
+// for good, by erasing the record just before the label is revoked.
 const (
 	digestBytes  = 16
 	witnessBytes = 8
@@ -26,7 +26,7 @@ const (
 	maxGuesses     = 1 << fullSearchKeys
 )
 
-// isGuarded reports whether the key is restricted and out of a kubelet's reach.
+// isGuarded reports whether the key is restricted and is not one that a kubelet may set.
 func isGuarded(key string) bool {
 	return policy.TierOf(key, "") == policy.Restricted && !kubeletapis.IsKubeletLabel(key)
 }
@@ -67,7 +67,7 @@ func findWitnessed(want string, candidates, likely sets.Set[string]) (sets.Set[s
 	}
 	var subset []string
 
-	// search flips so many of the keys from the index on, in every way.
+	// search tries every way to flip that many of the keys at index from or later.
 	var search func(from, flips int) bool
 	search = func(from, flips int) bool {
 		if flips == 0 {

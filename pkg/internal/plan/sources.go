@@ -9,8 +9,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// candidates lists what every source yields, from the weakest to the
-// strongest. Those that a source can refuse by itself already have a verdict.
+// candidates lists an outcome for each label, annotation and taint that the tags and rules
+// yield, in rising order of precedence. Only those that are already known to be malformed
+// have a verdict.
 func candidates(p *policy.Policy, instance *Instance) []Outcome {
 	tags := instance.AllTags()
 	keys := slices.Sorted(maps.Keys(tags))
@@ -65,7 +66,7 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 		if taintValue, effect, err := policy.ParseTaintValue(value); err != nil {
 			outcome.refuse(InvalidTaint, err.Error())
 		} else if strings.ContainsAny(taintValue, "=:,") {
-			// Sanitizing would make one taint that nobody tolerates out of this.
+			// Sanitizing such a value would give a single taint that no pod tolerates.
 			outcome.refuse(InvalidTaint, "the value holds '=', ':' or ','; write VALUE:Effect, with the key in the tag's name and one tag for each taint")
 		} else {
 			outcome.Value, outcome.Effect = taintValue, effect

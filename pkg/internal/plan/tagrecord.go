@@ -10,7 +10,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// The tagger's record is stored data, and docs/ownership.md specifies it.
+// The tagger's record lists the tags that it wrote. Other releases read it too, and
+// docs/ownership.md specifies its format.
 //
 // A kubelet can write the annotation, but not the seal. So without a matching seal,
 // the record is believed only where a forgery would gain a kubelet nothing.
@@ -26,8 +27,8 @@ type Claim struct {
 	Value string
 	// Replaced, if set, is the value that the tag had before.
 	Replaced *string
-	// Tried has other values of the tagger's that the tag may have, since it is not
-	// known whether their writes worked.
+	// Tried has other values that the tagger has tried to write. The tag may have any of
+	// them, since it is not known whether those writes worked.
 	Tried []string
 }
 
@@ -45,7 +46,7 @@ func (c Claim) trying(value string) Claim {
 	return c
 }
 
-// Claims holds those on one resource, by tag key.
+// Claims holds the claims on one resource, by tag key.
 type Claims map[string]Claim
 
 // TagRecord is what the tagger must remember about a Node across a restart.
@@ -54,7 +55,8 @@ type TagRecord struct {
 	Claims map[string]Claims
 	// PodLabels has the last value that the Node's pods had for each label.
 	PodLabels map[string]string
-	// Doubted has the keys, by resource ID, of the claims that were not believed.
+	// Doubted has the keys, by resource ID, of the claims that were ignored because the
+	// record has no matching seal.
 	Doubted map[string][]string
 }
 
@@ -84,7 +86,8 @@ func ReadTagRecord(p *policy.Policy, node *v1.Node) (TagRecord, bool) {
 	record := TagRecord{Claims: map[string]Claims{}}
 	var stored storedTagRecord
 	if err := json.Unmarshal([]byte(text), &stored); err != nil || stored.Version > tagRecordVersion {
-		// A kubelet must not be able to freeze a guarded tag by making up a version.
+		// Without a seal, a kubelet may have made up the version, to stop the tagger from
+		// updating a guarded tag (see Policy.Guards).
 		return record, stored.Version <= tagRecordVersion || !sealed && p.WritesGuarded()
 	}
 	if sealed {
@@ -143,9 +146,10 @@ func (r TagRecord) On(p *policy.Policy, node *v1.Node) *v1.Node {
 	return next
 }
 
-// Unsaved returns the claims to act on when the record could not be saved over the
-// old one. Those on new tags wait. The rest go on, and so does a new value for a guarded
-// tag, or a kubelet could keep a value by making every write to its Node fail.
+// Unsaved returns the claims to act on if r could not be saved in place of old. It drops
+// the claims that old lacks, so those tags are not written yet. The exception is a claim
+// that overwrites a guarded tag, or a kubelet could keep that tag's value by making every
+// write to its Node fail.
 func (r TagRecord) Unsaved(p *policy.Policy, old TagRecord) TagRecord {
 	unsaved := TagRecord{Claims: map[string]Claims{}, PodLabels: r.PodLabels}
 	for id, claims := range r.Claims {

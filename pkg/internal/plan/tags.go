@@ -32,8 +32,8 @@ func AllResources(instance *Instance) []Resource {
 	return slices.DeleteFunc(resources, func(r Resource) bool { return r.ID == "" })
 }
 
-// AttachedIDs returns the IDs of the resources whose tags do not come with
-// those of their instance.
+// AttachedIDs returns the IDs of the volumes and network interfaces. Reading an instance
+// does not return their tags.
 func AttachedIDs(resources []Resource) []string {
 	var ids []string
 	for _, resource := range resources {
@@ -58,10 +58,11 @@ type TagResult struct {
 	Create map[string]string
 	// Restore has the old values to put back.
 	Restore map[string]string
-	// Delete has the values too, so that EC2 spares a tag that has just changed.
+	// Delete has the tags to delete. It has their values too, so that EC2 keeps a tag that
+	// someone has just changed.
 	Delete map[string]string
-	// Claims is what to record before making the calls. It already has the new
-	// keys, so a crash in between cannot orphan them.
+	// Claims is what to save in the record before making the calls. It already has the new
+	// keys, so that a crash cannot leave a tag that the record does not list.
 	Claims Claims
 	// Values has what each tag should be, apart from those that have a problem.
 	Values []TagValue
@@ -101,7 +102,8 @@ func ForResource(p *policy.Policy, in TagInput) TagResult {
 		case want.Presence == policy.Absent:
 			ours = ours && r.undo(want.Key, claim, in.Actual)
 		case present && actual == want.Value:
-			// One that was already there, from a launch template, is not adopted.
+			// A tag that already had this value, as from a launch template, does not become the
+			// tagger's.
 			claim.Value, claim.Tried = want.Value, nil
 		case ours:
 			// The old value stays claimed until the new one is known to be written.
@@ -163,7 +165,8 @@ func (r TagResult) Writes() map[string]string {
 	return tags
 }
 
-// checkTag foresees EC2's refusals, each of which would fail a shared call.
+// checkTag returns the reason why EC2 would refuse the tag, or "". A refusal would fail a
+// call that other resources share.
 func (in TagInput) checkTag(key, value string, fits bool) string {
 	switch {
 	case utf8.RuneCountInString(value) > policy.MaxTagValueLength:

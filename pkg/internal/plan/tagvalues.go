@@ -19,8 +19,8 @@ const multiple = "multiple"
 type TagSources struct {
 	Node     *v1.Node
 	Instance *Instance
-	// PodLabels has the present or last value of each pod label. PodsUnread is set
-	// while a label that it lacks may yet turn up.
+	// PodLabels has the present or last value of each pod label. PodsUnread is set until the
+	// pods have been listed, so a missing label may still turn up.
 	PodLabels  map[string]string
 	PodsUnread bool
 }
@@ -67,10 +67,11 @@ func TagValues(p *policy.Policy, from TagSources, claims Claims) []TagValue {
 	return values
 }
 
-// inheritedFrom has the stronger source first.
+// inheritedFrom lists where inherited tags come from. The first that has a tag wins.
 var inheritedFrom = []policy.FactKind{policy.FactGroupTag, policy.FactNodegroupTag}
 
-// inherit stops at a source that is unread, since that may have the tag.
+// inherit returns the value of an inherited tag. It stops at a source that is unread,
+// since that source may have the tag.
 func inherit(instance *Instance, key string) TagValue {
 	absent := TagValue{Key: key}
 	for _, kind := range inheritedFrom {
@@ -110,7 +111,8 @@ func IsWorkload(pod *v1.Pod) bool {
 		!static && (owner == nil || owner.Kind != "DaemonSet")
 }
 
-// PodLabelValue returns a Node's value, given how many of its pods have each one.
+// PodLabelValue returns the value that a Node's pods share, or "multiple" if they differ.
+// counts has the number of pods with each value.
 func PodLabelValue(counts map[string]int) string {
 	for value := range counts {
 		if len(counts) == 1 {

@@ -11,7 +11,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// HasStartupTaint reports whether the Node is held for the labeler.
+// HasStartupTaint reports whether the Node has the startup taint, with any effect.
 func HasStartupTaint(p *policy.Policy, node *v1.Node) bool {
 	return hasTaint(node, p.StartupTaint)
 }
@@ -65,7 +65,8 @@ func (e *edit) removeTaints() {
 		}
 	}
 	for id := range e.record.passed {
-		// While its tag is there, an entry for another agent's taint is not worth a write.
+		// Keep the entry for another agent's taint while its tag exists, since removing the
+		// entry is not worth a write.
 		if e.taintRevoked(id) && !e.want.has(func(o Outcome) bool { return o.Verdict == ForeignTaint && idOf(o.taint()) == id }) {
 			e.record.passed.Delete(id)
 		}
@@ -76,9 +77,9 @@ func (e *edit) taintRevoked(id taintID) bool {
 	return e.before != nil && e.before.taints[id] == nil && e.want.taints[id] == nil
 }
 
-// standsInForNoExecute reports whether the taint's tag was tightened to
-// NoExecute, which a running Node does not get. Dropping the old taint as well
-// would open a Node that the operator meant to close.
+// standsInForNoExecute reports whether the taint's tag was tightened to NoExecute, which a
+// running Node does not get. Removing the old taint as well would let pods onto a Node
+// that the operator meant to keep them off.
 func (e *edit) standsInForNoExecute(taint v1.Taint) bool {
 	taint.Effect = v1.TaintEffectNoExecute
 	return e.want.taints[idOf(taint)] != nil && e.findTaint(idOf(taint)) < 0
@@ -115,7 +116,8 @@ func (e *edit) setTaints() {
 // pass records a planned taint that is not the labeler's to add.
 func (e *edit) pass(o *Outcome) {
 	if strings.HasPrefix(o.Key, "node.kubernetes.io/") {
-		// Records of earlier releases leave out the taints of this domain.
+		// Records from earlier releases leave out the taints of this domain. Adding one is not
+		// worth a write of its own, so it goes into notes.
 		e.notes.passed.Insert(idOf(o.taint()))
 	} else {
 		e.record.passed.Insert(idOf(o.taint()))

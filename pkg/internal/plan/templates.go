@@ -82,7 +82,8 @@ func forecast(p *policy.Policy, instance *Instance) (map[string]TemplateTag, []U
 		unknown, want.labels = []Unknowable{{Cause: "the cluster check", Detail: "the group does not pass the cluster's tag on to its instances, so their Nodes get no labels"}}, nil
 	}
 
-	// A rule that may or may not apply also leaves open whatever it would override.
+	// If it is not known before launch whether a rule applies, then the labels and taints
+	// that it would override are not known either.
 	for i, rule := range p.Rules {
 		condition, decided := unmet(rule, instance)
 		if condition != nil && decided {
@@ -112,8 +113,8 @@ func forecast(p *policy.Policy, instance *Instance) (map[string]TemplateTag, []U
 		key := policy.NodeTemplatePrefix + "label/" + o.Key
 		tags[key] = TemplateTag{Key: key, Value: o.Value, Cause: o.cause()}
 	}
-	// A key has room for one effect, so it goes to the one that keeps off the most pods.
-	// The tag's own old effect comes last, since a rule is to replace it.
+	// A taint's tag holds only one effect, so choose the one that keeps off the most pods.
+	// The effect in the existing tag ranks last, so that a rule can replace it.
 	rank := func(o *Outcome) int {
 		if o.fromAutoscaler {
 			return math.MaxInt

@@ -89,11 +89,11 @@ const (
 	Absent Presence = iota
 	// Present means that the fact has a value.
 	Present
-	// Unread means that nobody knows. Nothing may be concluded from it.
+	// Unread means that the fact has not been read, so it may or may not have a value.
 	Unread
 )
 
-// PresentIf is for a fact that has been read.
+// PresentIf returns Present or Absent, for a fact that has been read.
 func PresentIf(found bool) Presence {
 	if found {
 		return Present
@@ -171,8 +171,8 @@ func insteadOfNodeFact(key string) string {
 	return fmt.Sprintf("if the instance has a tag with that key, write \"tag:%s\"", key)
 }
 
-// unknownFact suggests only facts that take a key if the author gave one, and only
-// others if not.
+// unknownFact returns the error for a fact that does not exist. It suggests facts that
+// take a key if the author gave a key, and facts that take none otherwise.
 func (s scope) unknownFact(fact Fact) error {
 	var all, alike, meant []string
 	for _, spec := range s.specs() {

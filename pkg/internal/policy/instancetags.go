@@ -170,8 +170,10 @@ func (p *Policy) Writes(tagKey string) bool {
 	return named || p.Inherits(tagKey)
 }
 
-// Guards reports whether a kubelet must have no say in a tag, not even in its removal.
-// That holds for all but the instance tags whose values come from the Node or the instance.
+// Guards reports whether a tag is guarded, which means that a kubelet must not be able to
+// change or remove it by forging the record. A tag is unguarded only if it is one of
+// InstanceTags, takes its value from the Node or the instance, is not Name, and is not
+// read by the policy.
 func (p *Policy) Guards(tagKey string) bool {
 	tag, named := p.instanceTag(tagKey)
 	return !named || tagKey == NameTag || p.reads(tagKey) || slices.ContainsFunc(tag.Value.Facts(), func(fact Fact) bool {

@@ -25,7 +25,7 @@ const (
 type Tier int
 
 const (
-	// Ordinary keys are set by any enabled source.
+	// Ordinary keys can be set by any tag or rule that the policy reads.
 	Ordinary Tier = iota
 	// Restricted keys are set only when an allowed prefix or a rule names them.
 	Restricted

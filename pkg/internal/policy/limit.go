@@ -9,7 +9,8 @@ import (
 // Limit is a number of Nodes, such as 5, or a share of them, such as 10%.
 type Limit string
 
-// Unlimited turns the disruption limit off. The empty Limit only leaves it unsaid.
+// Unlimited turns the disruption limit off. The empty Limit is different: it keeps the
+// limit that the status has, if any.
 const Unlimited Limit = "100%"
 
 // ParseLimit checks a limit, and returns it in its usual spelling.
@@ -33,7 +34,7 @@ func (l Limit) IsOn() bool {
 	return l != "" && l != Unlimited
 }
 
-// Of returns how many out of so many Nodes the limit allows, rounded up.
+// Of returns how many Nodes the limit allows in a cluster of this size, rounded up.
 func (l Limit) Of(nodes int) int {
 	digits, percent := strings.CutSuffix(string(l), "%")
 	n, _ := strconv.Atoi(digits) // ParseLimit has checked it.

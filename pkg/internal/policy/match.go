@@ -155,7 +155,8 @@ func (f FactSpec) neverHas(value string) error {
 	return nil
 }
 
-// neverExcludes is neverHas for notIn, where like would say the opposite.
+// neverExcludes is neverHas for notIn. It gives other advice for a wildcard, because like
+// would select the values that notIn was meant to exclude.
 func (f FactSpec) neverExcludes(value string) error {
 	if strings.ContainsAny(value, "*?") {
 		return fmt.Errorf("%q is compared letter for letter, so it excludes nothing; list each value to exclude, or use like for those to include", value)
@@ -183,7 +184,8 @@ func (f FactSpec) neverResembles(pattern string) error {
 	return nil
 }
 
-// mayContain tries the character at each place in the example.
+// mayContain reports whether a value of the fact can contain r. It tries r at each place
+// in the fact's example.
 func (f FactSpec) mayContain(r rune) bool {
 	for i := range len(f.Example) + 1 {
 		if f.Form.MatchString(f.Example[:i] + string(r) + f.Example[i:]) {
@@ -207,7 +209,7 @@ func (f FactSpec) alwaysExists() error {
 	return fmt.Errorf("%s always exists, so this is the same for every instance", f.Kind)
 }
 
-// contradiction says so if the conditions on one fact cannot all hold.
+// contradiction returns an error if the conditions on one fact cannot all hold.
 func contradiction(conditions []Condition, spec FactSpec) error {
 	acceptsAll := func(value string) bool {
 		return !slices.ContainsFunc(conditions, func(c Condition) bool { return !c.accepts(value) })

@@ -36,7 +36,8 @@ func likelyMeant(name string, valid []string) []string {
 	name = squeeze(name)
 	stem := strings.TrimSuffix(name, "s")
 	letters := func(text string) string { return string(slices.Sorted(slices.Values([]rune(text)))) }
-	// Another first letter, as in cpu and gpu, or another letter among three makes another word.
+	// A name of the same length is a different word, and no typo, if its first letter
+	// differs (cpu and gpu) or if it has only three letters.
 	sameWord := func(c string) bool {
 		return name != "" && len(c) > 2 && (len(c) != len(name) || c[0] == name[0] && len(c) > 3)
 	}

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Policy is the checked configuration of both controllers. It is not changed
-// after Options.Load returns it.
+// Policy is the checked configuration of both controllers. It is not changed once they
+// have started.
 type Policy struct {
 	Allowed Prefixes
 	Denied  Prefixes
@@ -32,7 +32,7 @@ type Policy struct {
 	DryRun         bool
 	MaxDisruption  Limit
 
-	// Warnings name what is valid, but cannot be what its author meant.
+	// Warnings describe settings that are valid, but cannot be what their author meant.
 	Warnings Problems
 
 	// InstanceTags is sorted by key.
@@ -42,7 +42,7 @@ type Policy struct {
 
 	// referenced has the facts that the rules and the instance tags refer to.
 	referenced sets.Set[Fact]
-	// kinds has the kind of each of those, and ruleKinds of those in the rules.
+	// kinds has the kinds of fact that the policy needs, and ruleKinds those that the rules need.
 	kinds, ruleKinds sets.Set[FactKind]
 }
 
@@ -121,7 +121,7 @@ func (p *Policy) ReadsAlike(tagKey string) (string, bool) {
 	return "", false
 }
 
-// index fills in what Uses and reads go by.
+// index fills in the sets that Uses, RulesUse and reads look up.
 func (p *Policy) index() {
 	p.referenced, p.kinds, p.ruleKinds = sets.New(p.Facts()...), sets.New[FactKind](), sets.New[FactKind]()
 	for fact := range p.referenced {

@@ -67,7 +67,8 @@ func (p *Policy) addRules(list value, s scope) {
 			"annotations": func(v value) { rule.Annotations = readAnnotations(v, s) },
 			"taints":      func(v value) { rule.Taints = p.readTaints(v, s) },
 		})
-		// A stray dash parts a match from its labels, which then go to every Node.
+		// A stray dash in the YAML splits a rule in two, and the half with the labels would
+		// match every Node. Refusing the empty half catches that.
 		if len(rule.Labels)+len(rule.Annotations)+len(rule.Taints) == 0 && len(*item.doc.found) == before {
 			item.check(errors.New("the rule has neither labels nor taints nor annotations"))
 		}

@@ -102,7 +102,7 @@ func (t Template) fill(valueOf func(reference) string) string {
 	return b.String()
 }
 
-// withDefaults is sample, with its default for each reference that has one.
+// withDefaults is like sample, but fills in the default of each reference that has one.
 func (t Template) withDefaults() string {
 	return t.fill(func(r reference) string {
 		if value, presence := r.expand(func(Fact) (string, Presence) { return "", Absent }); presence == Present {

@@ -24,7 +24,8 @@ const clockSkew = 15 * time.Second
 // Liveness says whether the process that wrote a status still runs.
 type Liveness int
 
-// Without a lease that it may read, the reader cannot tell.
+// MaybeAlive means that the reader cannot tell, because the status names no leader or the
+// lease cannot be read.
 const (
 	Alive Liveness = iota
 	MaybeAlive
@@ -68,7 +69,8 @@ func inspect(ctx context.Context, client kubernetes.Interface, configMap *v1.Con
 	if f.Status, f.Err = Parse(configMap); f.Leader == "" {
 		return f
 	}
-	// In-process, the lease may have gone back to the stock controller manager.
+	// Compare the holder too: in in-process mode, the stock controller manager may have
+	// taken the lease back.
 	lease, err := client.CoordinationV1().Leases(f.Namespace).Get(ctx, strings.TrimSuffix(f.Name, Suffix), metav1.GetOptions{})
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):
@@ -81,7 +83,7 @@ func inspect(ctx context.Context, client kubernetes.Interface, configMap *v1.Con
 	return f
 }
 
-// Approve lets through what waits in this status, and nothing that has come since.
+// Approve lets through the changes that wait in this status, but none that came later.
 func (f Found) Approve(ctx context.Context, client kubernetes.Interface) error {
 	approval, err := json.Marshal(Approval{ID: rand.Text(), Waiting: f.Rollout.Waiting})
 	if err != nil {

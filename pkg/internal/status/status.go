@@ -18,9 +18,9 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// The ConfigMap is stored data, and docs/status.md specifies it.
+// Other releases read the ConfigMap too. docs/status.md specifies its format.
 const (
-	// Suffix follows the lease's name in the ConfigMap's.
+	// Suffix is appended to the lease's name to give the ConfigMap's name.
 	Suffix = "-status"
 	// The ConfigMap has this label.
 	LabelKey   = "app.kubernetes.io/name"
@@ -28,8 +28,8 @@ const (
 
 	formatVersion = 1
 
-	// The leader writes the first two keys, and the plugin the third. The limit has
-	// a key of its own, so that it outlives a status that cannot be read.
+	// The leader writes the first two keys, and the plugin the third. The disruption limit
+	// has a key of its own, so that it survives if the status is damaged.
 	statusKey   = "status.json"
 	limitKey    = "maxDisruption"
 	approvalKey = "approval.json"
@@ -38,8 +38,8 @@ const (
 // ErrNewer means that a later release wrote the status.
 var ErrNewer = errors.New("a later release wrote it")
 
-// Status is what the leader reports. It has no clock in it, so it stays the same
-// for as long as nothing happens.
+// Status is what the leader reports. It has no heartbeat, so it needs no write for as long
+// as nothing happens.
 type Status struct {
 	Version int `json:"version"`
 	Release
@@ -63,7 +63,7 @@ type Release struct {
 	PolicyLeftOut bool `json:"policyLeftOut,omitempty"`
 }
 
-// NodeState is what the labeler has made of a Node. It is also a metric's label.
+// NodeState says how far the labeler has got with a Node. It is also a metric's label.
 type NodeState string
 
 // Each Node is in one of these states.
@@ -79,7 +79,7 @@ const (
 // NodeStates lists them in the order in which they are shown.
 var NodeStates = []NodeState{Labelled, Held, Unknown, Mismatch, Paused, Other}
 
-// Warning sums up the Nodes for which an Event's reason is still true.
+// Warning sums up the Nodes that still have the problem behind one Event reason.
 type Warning struct {
 	Reason nodes.Reason `json:"reason"`
 	Nodes  int          `json:"nodes"`
@@ -96,7 +96,8 @@ type Call struct {
 	Error string `json:"error,omitempty"`
 }
 
-// Digest stands for a Node's name or for its changes, so that thousands fit.
+// Digest is a short hash of a Node's name or of its changes. It lets thousands of Nodes
+// fit in the ConfigMap.
 type Digest string
 
 // DigestOf returns the first six bytes of the text's SHA-256, in hex.
@@ -105,34 +106,39 @@ func DigestOf(text string) Digest {
 	return Digest(hex.EncodeToString(sum[:6]))
 }
 
-// Rollout is the state of the disruption limit. Its maps are by Node.
+// Rollout is the state of the disruption limit. Disrupted, Waiting and Approved are keyed
+// by the Digest of a Node's name.
 type Rollout struct {
 	Limit policy.Limit `json:"limit,omitempty"`
 	// Disrupted has the Nodes that count against the limit, and since when.
 	Disrupted map[Digest]time.Time `json:"disrupted,omitempty"`
 	// Waiting has the changes that are held back. While it has any, the labeler is paused.
 	Waiting map[Digest]Digest `json:"waiting,omitempty"`
-	// Summary has the commonest of them.
+	// Summary has the most common of the waiting changes.
 	Summary []WaitingChange `json:"summary,omitempty"`
-	// Approved has what the Approval with the ID ApprovalTaken still lets through.
+	// Approved has the approved changes that are still to be made. ApprovalTaken is the ID
+	// of the last Approval that was applied.
 	Approved      map[Digest]Digest `json:"approved,omitempty"`
 	ApprovalTaken string            `json:"approvalTaken,omitempty"`
-	// Excused has, by Node and key, what a mistake did without being counted.
+	// Excused has the keys that may change on a Node without counting against the limit, so
+	// that a rollback can undo a mistake. Each entry is the Digest of a Node's name, a kind
+	// and a key.
 	Excused map[Digest]time.Time `json:"excused,omitempty"`
-	// Refuge is the Node that is spared new taints, so that the controller's own pods
+	// Refuge is the Node that gets no new NoSchedule taints, so that the labeler's own pods
 	// have a place to run.
 	Refuge string `json:"refuge,omitempty"`
 	// LostAt is when a leader found that the last one's state was lost.
 	LostAt time.Time `json:"lostAt,omitzero"`
 }
 
-// WaitingChange is a change that so many Nodes wait for.
+// WaitingChange is a change that is held back, with the number of Nodes that wait for it.
 type WaitingChange struct {
 	Change string `json:"change"`
 	Nodes  int    `json:"nodes"`
 }
 
-// Approval lets through the changes that were waiting when a person looked.
+// Approval lets through the changes that were waiting when someone ran kubectl
+// node-labeler approve.
 type Approval struct {
 	ID      string            `json:"id"`
 	Waiting map[Digest]Digest `json:"waiting"`

@@ -25,10 +25,12 @@ const (
 	// writePeriod is the least time between two writes. During a pause, it is also
 	// how often the writer looks for an approval.
 	writePeriod = 2 * time.Second
-	// checkPeriod is how often it otherwise checks that the ConfigMap is still whole.
+	// checkPeriod is how often, outside a pause, the writer checks that nobody has changed
+	// or deleted the ConfigMap.
 	checkPeriod = 10 * time.Second
 
-	// patience is how long a disruption may wait for a status that cannot be kept.
+	// patience is how long the API server may keep answering with errors before the Brake
+	// goes on without the status.
 	patience = 30 * time.Second
 
 	// maxPolicyFile leaves room for the rest within a ConfigMap's 1 MiB.
@@ -37,16 +39,17 @@ const (
 
 // Brake is the disruption limit, whose state the Writer keeps.
 type Brake interface {
-	// Restore is called before the rest. lost is set if an earlier leader's state
-	// cannot be read, and stored then has at most the limit.
+	// Restore is called first. lost is set if an earlier leader's state cannot be read, and
+	// stored then has at most the limit.
 	Restore(stored Rollout, lost bool)
 	Approve(Approval)
 	State() Rollout
-	// Saved says that a State is as safe as it is going to be.
+	// Saved tells the Brake that this state has been written, or that the Writer has given
+	// up on writing it.
 	Saved(Rollout)
 }
 
-// Writer keeps the ConfigMap current. Trouble with that delays only the changes
+// Writer keeps the ConfigMap current. A failure to write it delays only the disruptions
 // that the Brake counts, and never a joining Node.
 type Writer struct {
 	Client          kubernetes.Interface

@@ -37,7 +37,8 @@ type agenda struct {
 	// newestNext alternates. Taking the newest job lets a change overtake a backlog,
 	// and taking the oldest lets the backlog drain however many changes come.
 	newestNext bool
-	// While pause is set, one round runs at a time, and none before resume.
+	// pause is set while EC2 throttles. Only one round then runs at a time, and none starts
+	// before resume.
 	pause  time.Duration
 	resume time.Time
 	// news is closed and replaced whenever take may have something new to return.
@@ -57,8 +58,8 @@ func newAgenda() *agenda {
 	}
 }
 
-// withdraw drops the Node's job, so that it can be planned again. It reports false
-// if the Node is in a round, and done then returns its name.
+// withdraw drops the Node's job, so that the Node can be planned again. If the Node is in
+// a round, withdraw reports false, and done later returns the Node's name.
 func (a *agenda) withdraw(name string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()

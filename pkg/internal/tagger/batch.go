@@ -9,17 +9,18 @@ import (
 )
 
 const (
-	// probes is how many resources must refuse a tag before a large batch is presumed to.
+	// probes is how many resources must refuse a tag before the rest of a large batch is
+	// presumed to refuse it too.
 	probes = 3
-	// searchBudget bounds the calls that one batch spends on halving. What is
-	// left then is retried later, without the culprits found so far.
+	// searchBudget bounds the calls that one batch spends on finding the resources that fail
+	// it. The resources that are left over are retried later.
 	searchBudget = 48
 )
 
 var errOverBudget = errors.New("too many resources of one batch failed")
 
-// presumedError is the refusal that other resources of a batch gave. This resource
-// was not asked by itself, so it is tried again sooner.
+// presumedError is a refusal that EC2 gave for other resources of the batch. This resource
+// was not tried by itself, so it is retried sooner.
 type presumedError struct{ error }
 
 func (e presumedError) Unwrap() error { return e.error }
@@ -56,9 +57,9 @@ func (b *batch) write(ids []string, tags map[string]string) {
 	b.halve(ids, tags)
 }
 
-// try makes the call, and again without the resources that EC2 names as
-// missing. It returns an error, with the resources that are left, only if that
-// error is the fault of some of them or of some of the tags.
+// try makes the call, and repeats it without the resources that EC2 names as missing. If
+// some resource or tag is at fault, try returns the error and the resources that are left.
+// Any other error halts the batch.
 func (b *batch) try(ids []string, tags map[string]string) ([]string, error) {
 	for len(ids) > 0 && len(tags) > 0 {
 		if b.halt != nil {

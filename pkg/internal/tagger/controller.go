@@ -27,8 +27,8 @@ import (
 )
 
 const (
-	// workers is enough to use the whole request rate when a call takes most of a
-	// second. More would only lengthen the line that a new change has to join.
+	// workers is enough to use the whole request rate when a call takes most of a second.
+	// More workers would only queue at the rate limiter, ahead of newer changes.
 	workers = 8
 
 	minRetryDelay = time.Second
@@ -87,7 +87,7 @@ func (c *Controller) enqueue(names []string) {
 	}
 }
 
-// Run tags instances until ctx ends. It keeps its record through client.
+// Run tags instances until ctx ends. It uses client to write the record on each Node.
 func (c *Controller) Run(ctx context.Context, client kubernetes.Interface) {
 	c.client = client
 	context.AfterFunc(ctx, c.queue.ShutDown)

@@ -23,7 +23,8 @@ import (
 // work describes the calls that a job needs. Jobs with equal work share a round.
 type work string
 
-// reading is the work of a job that lacks the tags of its volumes and its interface.
+// reading is the work of a job that must first read the tags of its instance's volumes and
+// network interface.
 const reading work = "read"
 
 // job is what one Node needs done.
@@ -43,7 +44,7 @@ type job struct {
 
 	changes  []string
 	problems []string
-	// err is a failure that may pass. The Node is queued again.
+	// err is a failure that may be temporary, so the Node is queued again.
 	err error
 }
 
@@ -83,8 +84,9 @@ func (c *Controller) planNode(ctx context.Context, name string) {
 	c.agenda.put(j)
 }
 
-// awaitsFreshRead asks for a new read before an old value is put back. Unlike a delete,
-// that write cannot be made to spare a value that someone has just set.
+// awaitsFreshRead reports whether the job must wait for a new read of the instance, and
+// asks for that read. It is needed before an old value is put back: unlike DeleteTags,
+// CreateTags would overwrite a value that someone has just set.
 func (c *Controller) awaitsFreshRead(j *job) bool {
 	if len(j.restored) == 0 {
 		j.state.restoringSince = time.Time{}
@@ -100,12 +102,12 @@ func (c *Controller) awaitsFreshRead(j *job) bool {
 	return !fresh.ReadAt.Equal(j.snapshot.ReadAt)
 }
 
-// prepare returns nil for a Node that is not to be tagged now. Whatever changes
-// that also queues the Node again.
+// prepare returns a new job for the Node, or nil if the Node is not to be tagged now. In
+// that case, the informer or the store queues the Node again when something changes.
 func (c *Controller) prepare(name string) *job {
 	node := c.Nodes.Get(name)
 	if node == nil {
-		// Its tags stay, because the bill comes later.
+		// The instance keeps its tags, because AWS bills for it after the Node has gone.
 		c.states.Forget(name)
 		c.Events.Forget(name)
 		for _, label := range c.podLabels {
@@ -121,7 +123,8 @@ func (c *Controller) prepare(name string) *job {
 	if state.patched == node.ResourceVersion {
 		return nil // The informer has yet to see the last write.
 	}
-	// From the first read on, memory has the true record, and the Node only a copy.
+	// The record is read from the Node only once. After that, the tagger trusts its own
+	// memory, and the annotation is only a copy.
 	if state.record.Claims == nil {
 		record, known := plan.ReadTagRecord(c.Policy, node)
 		if !known {
@@ -181,7 +184,8 @@ func (c *Controller) plan(j *job) {
 	}
 }
 
-// sourcesFor also notes the sources that cannot be read.
+// sourcesFor gathers what the Node's tag values come from. It adds a problem to the job
+// for each source that cannot be read.
 func (c *Controller) sourcesFor(j *job) plan.TagSources {
 	if err := j.snapshot.TaggerErr; err != nil {
 		j.problems = append(j.problems, fmt.Sprintf("Tags that come from there stay as they are; will retry %v", err))

@@ -21,7 +21,7 @@ import (
 
 const (
 	recordWriters = 16
-	// failuresBeforeEvent keeps a passing fault from raising a Warning.
+	// failuresBeforeEvent keeps a brief failure from raising a Warning.
 	failuresBeforeEvent = 3
 	// refusalResyncs is how many resync periods pass before a refused tag is tried again.
 	refusalResyncs = 5
@@ -79,7 +79,7 @@ func (c *Controller) readAttached(ctx context.Context, jobs []*job) {
 func (c *Controller) saveRecords(ctx context.Context, jobs []*job) {
 	workqueue.ParallelizeUntil(ctx, recordWriters, len(jobs), func(i int) {
 		j := jobs[i]
-		// This runs outside the round's own goroutine.
+		// This is another goroutine, so the round's own contain.Panic does not cover it.
 		if err := contain.Panic(func() error { return c.saveRecord(ctx, j) }); err != nil {
 			j.err, j.record = err, j.record.Unsaved(c.Policy, j.state.record)
 		}
@@ -87,7 +87,8 @@ func (c *Controller) saveRecords(ctx context.Context, jobs []*job) {
 	})
 }
 
-// saveRecord names no resource version, so that a busy kubelet cannot make it fail.
+// saveRecord writes the job's record to the Node. The patch has no resourceVersion, so
+// that a busy kubelet cannot make it conflict.
 func (c *Controller) saveRecord(ctx context.Context, j *job) error {
 	next := j.record.On(c.Policy, j.node)
 	if !plan.Differs(j.node, next) {
@@ -112,7 +113,7 @@ func (j *job) dropUnclaimed() {
 	})
 }
 
-// settle notes the fate of each tag of a write.
+// settle updates the Node's claims and state with the result for each tag of a write.
 func (c *Controller) settle(j *job, w *Write) {
 	claims := j.record.Claims[w.Resource.ID]
 	for key, value := range w.tags {
@@ -122,7 +123,8 @@ func (c *Controller) settle(j *job, w *Write) {
 		case err == nil && undoes:
 			j.state.wrote(tag, w.op, value)
 			if _, unsure := j.state.unanswered[tag]; unsure {
-				// The tag may have had another of its values, which this call has spared.
+				// An earlier write may have given the tag another value, which this call would not
+				// have deleted. So keep the claim.
 				j.state.mayHaveWritten(tag)
 			} else {
 				delete(claims, key)

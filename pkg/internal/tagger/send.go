@@ -37,8 +37,8 @@ func WritesOf(resource plan.Resource, result plan.TagResult) []*Write {
 	}, func(w *Write) bool { return len(w.tags) == 0 })
 }
 
-// call is equal for writes that can share a call. IAM judges each type of resource
-// by itself, so they do not.
+// call returns a key that is equal for writes that can share a call. Different types of
+// resource never share one, because IAM may allow one type and deny another.
 func (w *Write) call() string {
 	return fmt.Sprintf("%s %s %q", w.op, w.Resource.Type, w.tags)
 }

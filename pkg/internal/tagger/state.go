@@ -11,16 +11,18 @@ import (
 )
 
 const (
-	// readLag is how far EC2's reads may trail its writes before the tagger takes
-	// the difference for drift. Being wrong costs one needless call.
+	// readLag is how long after a write EC2's reads may still show the old value. After
+	// that, the tagger takes a difference for someone else's change. If it is wrong, it
+	// makes one needless call.
 	readLag = 2 * time.Second
-	// deleteLag is readLag for a read that still shows the very value that was deleted.
-	// Being wrong there would record the tagger's own value as someone else's.
+	// deleteLag replaces readLag while a read still shows the value that was deleted. It is
+	// longer, because a mistake would record the tagger's own value as someone else's.
 	deleteLag = time.Minute
-	// podValueHold is how long a Node keeps the values from its pods after they change.
+	// podValueHold is the least time between two changes of the values that a Node takes
+	// from its pods.
 	podValueHold = 5 * time.Second
-	// A Node may have roundBurst rounds at once, and then one every roundInterval, so
-	// that no kubelet can use up the account's calls.
+	// A Node may be in roundBurst rounds in quick succession, and then in one every
+	// roundInterval, so that no kubelet can use up the account's calls.
 	roundBurst    = 5
 	roundInterval = 3 * time.Second
 )
@@ -86,7 +88,7 @@ func (s *nodeState) untilNextRound() time.Duration {
 }
 
 // lacksAttached reports whether the tags of the volumes and the interface must be read.
-// That is once for each read of their instance, and again after a failure.
+// They are read once for each read of their instance, and again after a failure.
 func (s *nodeState) lacksAttached(resources []plan.Resource, instanceReadAt time.Time) bool {
 	return slices.ContainsFunc(plan.AttachedIDs(resources), func(id string) bool {
 		_, asked := s.attached[id]
@@ -139,8 +141,8 @@ func (s *nodeState) overlay(resource plan.Resource, read map[string]string, read
 	return actual
 }
 
-// keepUnanswered adds to a resource's new claims the old ones whose tags may yet turn
-// up, until a read is late enough to tell.
+// keepUnanswered copies into claims the old claims on tags whose writes got no answer.
+// Such a tag may still turn up, so its claim stays until a read is late enough to tell.
 func (s *nodeState) keepUnanswered(resource plan.Resource, readAt time.Time, old, claims plan.Claims) {
 	for tag, at := range s.unanswered {
 		_, kept := claims[tag.key]
