@@ -3,10 +3,10 @@ package instances
 // A read takes these steps, which this file has in order:
 //
 //  1. Join or Follow asks for an instance.
-//  2. assembleLocked walks the sources, and calls wantLocked for each record that
+//  2. assembleLocked walks the sources, and calls wantLocked for each reading that
 //     is missing or too old. That puts its key into a lane.
 //  3. The lane gathers a batch of keys, and calls read.
-//  4. read calls AWS, updates the records, and queues those that need a retry.
+//  4. read calls AWS, updates the readings, and queues those that need a retry.
 //  5. publish assembles the instances again and tells the listeners. An
 //     instance's answer names its group, so step 2 may now want that.
 
@@ -48,15 +48,15 @@ var ever = time.Unix(0, 0)
 // entry is an instance that someone has asked for.
 type entry struct {
 	Snapshot
-	// records are those that the snapshot was assembled from.
-	records []*record
-	// oldest is the record that was read longest ago, among those that must be fresh for a
+	// readings are those that the snapshot was assembled from.
+	readings []*reading
+	// oldest is the reading that was read longest ago, among those that must be fresh for a
 	// joining Node.
-	oldest *record
+	oldest *reading
 	// notBefore is the earliest time at which a read may have begun and still be used for a
 	// joining Node. It is zero if only Follow has asked for the instance.
 	notBefore time.Time
-	// waiting is set until the records that must be fresh have been read since notBefore.
+	// waiting is set until the readings that must be fresh have been read since notBefore.
 	waiting bool
 	askedAt time.Time
 }
@@ -134,13 +134,13 @@ func (s *Store) askLocked(id plan.InstanceID, notBefore time.Time) *entry {
 	return e
 }
 
-// assembleLocked brings the entry's snapshot up to date with its records, and
+// assembleLocked brings the entry's snapshot up to date with its readings, and
 // asks for the reads that it lacks.
 func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
-	e.records, e.oldest, e.Err, e.TaggerErr = e.records[:0], nil, nil, nil
+	e.readings, e.oldest, e.Err, e.TaggerErr = e.readings[:0], nil, nil, nil
 	current, known := facts.Assemble(s.Policy, s.sources, id, func(source *facts.Source, key string) facts.Answer {
-		r := s.recordLocked(thing{source, key})
-		e.records = append(e.records, r)
+		r := s.readingLocked(thing{source, key})
+		e.readings = append(e.readings, r)
 		if s.forTagger.Has(source) {
 			if s.wantLocked(r, running, ever); r.err != nil {
 				e.TaggerErr = s.errorOf(r.thing, r.err)
@@ -168,7 +168,7 @@ func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
 		return r.current
 	})
 	previous, confirmed := facts.Assemble(s.Policy, s.sources, id, func(source *facts.Source, key string) facts.Answer {
-		if r := s.records[thing{source, key}]; r != nil {
+		if r := s.readings[thing{source, key}]; r != nil {
 			return r.previous
 		}
 		return nil
@@ -186,14 +186,14 @@ func (s *Store) assembleLocked(id plan.InstanceID, e *entry) {
 	}
 	e.Current = reuse(current, known, e.Current)
 	e.Previous = reuse(previous, known && confirmed, e.Current, e.Previous)
-	e.ReadAt, e.waiting = e.records[0].began, e.oldest.began.Before(e.notBefore)
+	e.ReadAt, e.waiting = e.readings[0].began, e.oldest.began.Before(e.notBefore)
 }
 
-func (s *Store) recordLocked(t thing) *record {
-	if s.records[t] == nil {
-		s.records[t] = &record{thing: t, reached: time.Now()}
+func (s *Store) readingLocked(t thing) *reading {
+	if s.readings[t] == nil {
+		s.readings[t] = &reading{thing: t, reached: time.Now()}
 	}
-	return s.records[t]
+	return s.readings[t]
 }
 
 func (s *Store) errorOf(t thing, err error) error {
@@ -204,9 +204,9 @@ func latest(a, b time.Time) time.Time {
 	return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare)
 }
 
-// wantLocked makes sure that the record gets a read that begins at notBefore or
-// later. If a call since then has failed, the record keeps its back-off.
-func (s *Store) wantLocked(r *record, u urgency, notBefore time.Time) {
+// wantLocked makes sure that the reading gets a read that begins at notBefore or
+// later. If a call since then has failed, the reading keeps its back-off.
+func (s *Store) wantLocked(r *reading, u urgency, notBefore time.Time) {
 	if !notBefore.After(r.wanted[u]) {
 		return
 	}
@@ -219,7 +219,7 @@ func (s *Store) wantLocked(r *record, u urgency, notBefore time.Time) {
 func (s *Store) isDue(via route, key string) (party string, due bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.records[thing{via.source, key}]
+	r := s.readings[thing{via.source, key}]
 	if r == nil || !r.isDue(via.urgency) || r.route(via.urgency) != via {
 		return "", false
 	}
@@ -242,9 +242,9 @@ func (s *Store) read(ctx context.Context, via route, keys []string) {
 	}
 
 	s.mu.Lock()
-	updated := sets.New[*record]()
+	updated := sets.New[*reading]()
 	for _, key := range keys {
-		if r := s.records[thing{source, key}]; r != nil {
+		if r := s.readings[thing{source, key}]; r != nil {
 			r.update(answers[key], err, began)
 			s.retryLocked(r, via.urgency)
 			updated.Insert(r)
@@ -261,9 +261,9 @@ func (s *Store) readByName(ctx context.Context, names []string) {
 	answers, _ := call(ctx, facts.Instance, names, func() (facts.Answers, error) { return facts.ReadByName(ctx, s.AWS, s.Policy, names) })
 
 	s.mu.Lock()
-	updated := sets.New[*record]()
+	updated := sets.New[*reading]()
 	for id, answer := range answers {
-		r := s.recordLocked(thing{facts.Instance, id})
+		r := s.readingLocked(thing{facts.Instance, id})
 		r.update(answer, nil, began)
 		s.askLocked(plan.InstanceID(id), began.Add(-headStart))
 		updated.Insert(r)
@@ -288,9 +288,9 @@ func call(ctx context.Context, source *facts.Source, keys []string, read func() 
 	return answers, err
 }
 
-// retryLocked sets a record's level from the result of its read, and queues the record
+// retryLocked sets a reading's level from the result of its read, and queues the reading
 // again if it is still due.
-func (s *Store) retryLocked(r *record, u urgency) {
+func (s *Store) retryLocked(r *reading, u urgency) {
 	split := errors.Is(r.err, context.DeadlineExceeded) && r.level[u] < timedOutAgain
 	throttled := awsapi.FailureOf(r.err) == awsapi.Throttled
 	switch {
@@ -327,18 +327,18 @@ func retryDelay(failingSince time.Time) time.Duration {
 	return now.Truncate(step).Add(step).Sub(now)
 }
 
-// publish assembles the instances that use the records, and tells the listeners.
-func (s *Store) publish(updated sets.Set[*record]) {
+// publish assembles the instances that use the readings, and tells the listeners.
+func (s *Store) publish(updated sets.Set[*reading]) {
 	s.mu.Lock()
 	news := map[plan.InstanceID]bool{}
 	for id, e := range s.entries {
-		if !updated.HasAny(e.records...) {
+		if !updated.HasAny(e.readings...) {
 			continue
 		}
 		before, wasWaiting := e.Snapshot, e.waiting
 		s.assembleLocked(id, e)
 		changed := e.Reads != before.Reads || e.waiting != wasWaiting || fmt.Sprint(e.Err, e.TaggerErr) != fmt.Sprint(before.Err, before.TaggerErr)
-		if changed || updated.Has(e.records[0]) {
+		if changed || updated.Has(e.readings[0]) {
 			news[id] = changed
 		}
 	}

@@ -20,7 +20,7 @@ const (
 	keepWithoutNode = 2 * headStart
 )
 
-// Resync queues the records in use for another read, once each resync period, until ctx
+// Resync queues the readings in use for another read, once each resync period, until ctx
 // ends. Only the leader runs it.
 func (s *Store) Resync(ctx context.Context) {
 	if s.Policy.ResyncPeriod == 0 {
@@ -33,26 +33,26 @@ func (s *Store) Resync(ctx context.Context) {
 	}, s.Policy.ResyncPeriod, ctx.Done())
 }
 
-// markForResync marks the records as due, and returns their keys in the order to read
+// markForResync marks the readings as due, and returns their keys in the order to read
 // them. Those that missed the last resync come first, the longest unread at the front. The
 // rest are sorted by zone, so that an impaired zone fails few batches.
 func (s *Store) markForResync() map[route][]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	type place struct {
-		*record
+		*reading
 		readAt time.Time
 		zone   string
 	}
 	var order []place
 	now := time.Now()
 	for _, e := range s.entries {
-		for _, r := range e.records {
+		for _, r := range e.readings {
 			if now.Sub(r.began) < r.source.Keeps || r.wanted[running].Equal(now) {
 				continue
 			}
 			r.wanted[running] = now
-			p := place{record: r, readAt: r.began}
+			p := place{reading: r, readAt: r.began}
 			if r.began.After(s.lastResync) {
 				p.readAt = s.lastResync
 			}
@@ -72,20 +72,20 @@ func (s *Store) markForResync() map[route][]string {
 	return keys
 }
 
-// sweep forgets the instances that have no Node and the records that no instance
+// sweep forgets the instances that have no Node and the readings that no instance
 // uses, and updates the gauges.
 func (s *Store) sweep() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	used, now := sets.New[*record](), time.Now()
+	used, now := sets.New[*reading](), time.Now()
 	maps.DeleteFunc(s.entries, func(id plan.InstanceID, e *entry) bool {
 		if now.Sub(e.askedAt) > keepWithoutNode && !s.HasNode(string(id)) && (e.Current == nil || !s.HasNode(e.Current.PrivateDNSName)) {
 			return true
 		}
-		used.Insert(e.records...)
+		used.Insert(e.readings...)
 		return false
 	})
-	maps.DeleteFunc(s.records, func(_ thing, r *record) bool { return !used.Has(r) && now.Sub(r.began) >= r.source.Keeps })
+	maps.DeleteFunc(s.readings, func(_ thing, r *reading) bool { return !used.Has(r) && now.Sub(r.began) >= r.source.Keeps })
 	s.Metrics.CacheEntries.WithLabelValues("instances").Set(float64(len(s.entries)))
 
 	if s.lastResync.IsZero() {

@@ -2,10 +2,9 @@
 // read it again.
 //
 // A source (facts.Source) is an AWS call that describes one kind of thing, such as
-// instances or Auto Scaling groups. The Store caches one record for each thing, so a
-// thousand instances share one read of their group. These records are unrelated to the
-// record on a Node. An instance's Snapshot is assembled from its records. The file read.go
-// follows a read from the request to the answer.
+// instances or Auto Scaling groups. The Store caches one reading for each thing, so a
+// thousand instances share one read of their group. An instance's Snapshot is assembled
+// from its readings. The file read.go follows a read from the request to the answer.
 package instances
 
 import (
@@ -48,9 +47,9 @@ type Store struct {
 	names     *lane
 	listeners []Listener
 
-	mu      sync.Mutex
-	entries map[plan.InstanceID]*entry
-	records map[thing]*record
+	mu       sync.Mutex
+	entries  map[plan.InstanceID]*entry
+	readings map[thing]*reading
 	// answered is closed and replaced whenever a call has come back.
 	answered chan struct{}
 	// lastResync is zero unless this replica resyncs.
@@ -103,7 +102,7 @@ func NewStore(config Config) *Store {
 		forTagger: sets.New[*facts.Source](),
 		lanes:     map[route]*lane{},
 		entries:   map[plan.InstanceID]*entry{},
-		records:   map[thing]*record{},
+		readings:  map[thing]*reading{},
 		answered:  make(chan struct{}),
 	}
 	for _, source := range s.sources {

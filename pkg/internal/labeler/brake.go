@@ -70,7 +70,8 @@ func NewBrake(flag policy.Limit, names func() []string) *Brake {
 func (b *Brake) Restore(stored status.Rollout, lost bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	excused := b.state.Excused
+	// The Brake may have worked from memory while the status could not be read.
+	memory := b.state
 	b.restored, b.state = true, status.Rollout{
 		Limit: cmp.Or(b.flag, stored.Limit), ApprovalTaken: stored.ApprovalTaken, Refuge: stored.Refuge,
 		Disrupted: map[status.Digest]time.Time{}, Waiting: map[status.Digest]status.Digest{}, Approved: map[status.Digest]status.Digest{},
@@ -81,7 +82,9 @@ func (b *Brake) Restore(stored status.Rollout, lost bool) {
 		maps.Copy(b.state.Waiting, stored.Waiting)
 		maps.Copy(b.state.Approved, stored.Approved)
 		maps.Copy(b.state.Excused, stored.Excused)
-		maps.Copy(b.state.Excused, excused)
+		maps.Copy(b.state.Disrupted, memory.Disrupted)
+		maps.Copy(b.state.Waiting, memory.Waiting)
+		maps.Copy(b.state.Excused, memory.Excused)
 		if b.state.LostAt = stored.LostAt; lost {
 			b.state.LostAt = time.Now().Truncate(time.Second)
 		}

@@ -188,7 +188,7 @@ func (c *Controller) plan(j *job) {
 // for each source that cannot be read.
 func (c *Controller) sourcesFor(j *job) plan.TagSources {
 	if err := j.snapshot.TaggerErr; err != nil {
-		j.problems = append(j.problems, fmt.Sprintf("Tags that come from there stay as they are; will retry %v", err))
+		j.problems = append(j.problems, fmt.Sprintf("Some tags stay as they are until their source can be read; %v", err))
 	}
 	sources, values := plan.TagSources{Node: j.node, Instance: j.snapshot.Current}, map[string]string{}
 	settled := j.state.podsChangedAt.Add(podValueHold)

@@ -24,8 +24,8 @@ type thing struct {
 	key    string
 }
 
-// record is what a source has said about a thing.
-type record struct {
+// reading is what a source has said about a thing.
+type reading struct {
 	thing
 	// current and previous are the last two good answers, and began is when the
 	// call for current began.
@@ -39,7 +39,7 @@ type record struct {
 	// taglessSince is when a new instance first showed without tags.
 	taglessSince time.Time
 	// reached is when a call last worked, whether or not it showed the thing.
-	// Until one has, it is when the record was made.
+	// Until one has, it is when the reading was made.
 	reached time.Time
 
 	// wanted has, for each urgency, the earliest time at which an acceptable read may have begun.
@@ -47,19 +47,19 @@ type record struct {
 	level  [urgencies]level
 }
 
-func (r *record) route(u urgency) route {
+func (r *reading) route(u urgency) route {
 	return route{source: r.source, urgency: u, level: r.level[u]}
 }
 
-// isDue reports whether the record still needs a read of this urgency. While it
+// isDue reports whether the reading still needs a read of this urgency. While it
 // does, its key is in the queue of its route, in a call, or waiting for a retry.
-func (r *record) isDue(u urgency) bool {
+func (r *reading) isDue(u urgency) bool {
 	return r.began.Before(r.wanted[u])
 }
 
 // update takes in the result of a call. If the call gave no answer for this
-// record, err is the call's error, or nil if the call worked.
-func (r *record) update(answer facts.Answer, err error, began time.Time) {
+// reading, err is the call's error, or nil if the call worked.
+func (r *reading) update(answer facts.Answer, err error, began time.Time) {
 	if began.Before(r.began) {
 		return // A slow call must not undo the answer to a later one.
 	}
@@ -91,7 +91,7 @@ func (r *record) update(answer facts.Answer, err error, began time.Time) {
 
 // check returns an error if the call worked but its answer cannot be used: AWS did not
 // show the thing, or a new instance has no tags yet.
-func (r *record) check(answer facts.Answer) error {
+func (r *reading) check(answer facts.Answer) error {
 	if answer == nil {
 		return r.source.NotShown
 	}
