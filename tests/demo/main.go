@@ -51,7 +51,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	var err error
-	if flag.NArg() > 0 {
+	// make runs this program by its path, and someone who explores runs it by its name.
+	if flag.NArg() > 0 || os.Args[0] == "demo" {
 		err = sendCommand(ctx, flag.Args())
 	} else {
 		err = run(ctx, *keep)
