@@ -104,7 +104,7 @@ publish: ## Push the image for PLATFORMS, and a chart that uses it, to REGISTRY.
 		arch=$${platform#*/}; files=dist/publish/$$arch; \
 		GOOS=$${platform%/*} GOARCH=$$arch go build -o $$files/bin/ -ldflags '$(RELEASE_LDFLAGS)' ./cmd/aws-cloud-controller-manager; \
 		cp LICENSE $$files/; chmod -R a+rX $$files; \
-		COPYFILE_DISABLE=1 tar --create --file $$files.tar --directory $$files --owner=0 --group=0 bin LICENSE; \
+		COPYFILE_DISABLE=1 tar --create --file $$files.tar --directory $$files bin LICENSE; \
 		"$$crane" append --oci-empty-base --new_layer $$files.tar --new_tag $(PUBLISHED):$(VERSION)-$$arch-layer; \
 		"$$crane" mutate $(PUBLISHED):$(VERSION)-$$arch-layer --tag $(PUBLISHED):$(VERSION)-$$arch --set-platform $$platform \
 			--entrypoint /bin/aws-cloud-controller-manager \

@@ -38,6 +38,9 @@ func (o *options) load(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error
 		return nil, awsapi.Config{}, err
 	}
 	p.ClusterID, config.Profile = cmp.Or(p.ClusterID, config.ClusterID()), o.profile
+	if o.cloudConfig == "" {
+		o.region = cmp.Or(o.region, o.policy.Region)
+	}
 	if o.region != "" {
 		config.Cloud.Global.Zone, config.Cloud.Global.Region = "", o.region
 	}

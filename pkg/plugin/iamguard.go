@@ -15,11 +15,12 @@ const flagGuard, flagExcept = "guard", "except"
 var principalARN = regexp.MustCompile(`^arn:[a-z*-]+:iam::(\d{12}|\*):((role|user)/\S+|root)$`)
 
 // newGuard returns a policy that denies changes to the tags that the configuration
-// trusts, to all but the excepted principals.
-func newGuard(p *policy.Policy, partition string, except []string) (iamPolicy, error) {
+// trusts, to all but the excepted principals. Its ARNs cover every partition, because a
+// Deny for the wrong one would silently deny nothing.
+func newGuard(p *policy.Policy, except []string) (iamPolicy, error) {
 	for _, arn := range except {
 		if !principalARN.MatchString(arn) {
-			return iamPolicy{}, fmt.Errorf("--%s: %q is not the ARN of an IAM role or user, such as arn:%s:iam::111122223333:role/provisioner", flagExcept, arn, partition)
+			return iamPolicy{}, fmt.Errorf("--%s: %q is not the ARN of an IAM role or user, such as arn:aws:iam::111122223333:role/provisioner", flagExcept, arn)
 		}
 	}
 	var keys []string
@@ -41,16 +42,16 @@ func newGuard(p *policy.Policy, partition string, except []string) (iamPolicy, e
 	anyTrusted := func() iamCondition { return iamCondition{"ForAnyValue:StringLike": {tagKeys: keys}} }
 
 	// Other resources stay out, because the stock controllers put the cluster's tag on security groups.
-	resources := []string{fmt.Sprintf("arn:%s:ec2:*:*:instance/*", partition)}
+	resources := []string{"arn:*:ec2:*:*:instance/*"}
 	if p.Uses(policy.FactSubnetTag) {
-		resources = append(resources, fmt.Sprintf("arn:%s:ec2:*:*:subnet/*", partition))
+		resources = append(resources, "arn:*:ec2:*:*:subnet/*")
 	}
 	deny("GuardEC2Tags", anyTrusted(), resources, awsapi.CreateTags, awsapi.DeleteTags)
 	deny("GuardAgainstDeletingAllTags", iamCondition{"Null": {tagKeys: {"true"}}}, resources, awsapi.DeleteTags)
 	// A group passes its tags on to new instances, even if the labeler does not read it.
 	deny("GuardGroupTags", anyTrusted(), []string{"*"}, "autoscaling:CreateAutoScalingGroup", "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
 	if p.NodegroupTags || p.Uses(policy.FactNodegroupTag) {
-		deny("GuardNodegroupTags", anyTrusted(), []string{fmt.Sprintf("arn:%s:eks:*:*:nodegroup/*", partition)}, "eks:TagResource", "eks:UntagResource")
+		deny("GuardNodegroupTags", anyTrusted(), []string{"arn:*:eks:*:*:nodegroup/*"}, "eks:TagResource", "eks:UntagResource")
 	}
 	return doc, nil
 }

@@ -27,7 +27,7 @@ func TestGuardCoversEveryTagThatGivesALabel(t *testing.T) {
 
 	const keys = "map[ForAnyValue:StringLike:map[aws:TagKeys:[example.com/a-* k8s.io/cluster-autoscaler/node-template/* node-role.kubernetes.io/* " +
 		"tags.ec2.aws.amazon.com/* KubernetesCluster Net Pool Team Why${?} eks:cluster-name eks:eks-cluster-name eks:nodegroup-name kubernetes.io/cluster/prod tier]]]"
-	const resources = "[arn:aws:ec2:*:*:instance/* arn:aws:ec2:*:*:subnet/*] "
+	const resources = "[arn:*:ec2:*:*:instance/* arn:*:ec2:*:*:subnet/*] "
 	var got []string
 	for _, s := range guard.Statement {
 		if fmt.Sprint(s.Condition["ArnNotLike"]) != "map[aws:PrincipalArn:["+role+"]]" {
@@ -40,7 +40,7 @@ func TestGuardCoversEveryTagThatGivesALabel(t *testing.T) {
 		"Deny [ec2:CreateTags ec2:DeleteTags] " + resources + keys,
 		"Deny [ec2:DeleteTags] " + resources + "map[Null:map[aws:TagKeys:[true]]]",
 		"Deny [autoscaling:CreateAutoScalingGroup autoscaling:CreateOrUpdateTags autoscaling:DeleteTags] [*] " + keys,
-		"Deny [eks:TagResource eks:UntagResource] [arn:aws:eks:*:*:nodegroup/*] " + keys,
+		"Deny [eks:TagResource eks:UntagResource] [arn:*:eks:*:*:nodegroup/*] " + keys,
 	}, got); diff != "" {
 		t.Error(diff)
 	}

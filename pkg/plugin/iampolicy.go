@@ -41,9 +41,9 @@ or use it as a service control policy with --except.`,
 				return err
 			}
 			var doc iamPolicy
-			switch partition := awsapi.PartitionOf(region); {
+			switch {
 			case guard:
-				if doc, err = newGuard(p, partition, except); err != nil {
+				if doc, err = newGuard(p, except); err != nil {
 					return err
 				}
 				if guardStopsTagger(p) {
@@ -54,7 +54,7 @@ or use it as a service control policy with --except.`,
 			case p.HasTags() && p.ClusterID == "":
 				return fmt.Errorf("tag writes are scoped to a cluster; set --%s", policy.FlagClusterID)
 			default:
-				doc = newIAMPolicy(p, partition, anyAttached)
+				doc = newIAMPolicy(p, awsapi.PartitionOf(region), anyAttached)
 				if !anyAttached && (p.Tags(policy.ResourceVolume) || p.Tags(policy.ResourceNetworkInterface)) {
 					note(cmd, "warning: volumes and interfaces must carry the cluster's tag too; have the launch template add it, or set --"+flagAnyAttached)
 				}

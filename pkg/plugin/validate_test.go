@@ -47,3 +47,19 @@ func TestMisspeltCommandGetsACleanSuggestion(t *testing.T) {
 		t.Errorf("got %q", printed.String())
 	}
 }
+
+func TestValuesFileGivesItsRegionAndItsMistakes(t *testing.T) {
+	for values, want := range map[string]string{
+		"{standalone: {region: cn-north-1}, nodeLabeler: {nodegroupTags: true}, global: {a: b}}": "arn:aws-cn:eks",
+		"nodeLabeler.importTags: [Team]": "no dotted keys",
+		"webook: {enabled: true}":        `did you mean "webhook"`,
+	} {
+		path := filepath.Join(t.TempDir(), "values.yaml")
+		if err := os.WriteFile(path, []byte(values), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if out, _, err := execute("", "iam-policy", "--values", path); !strings.Contains(fmt.Sprint(out, err), want) {
+			t.Errorf("%s: got %s%v", values, out, err)
+		}
+	}
+}

@@ -3,7 +3,6 @@
 mode: standalone
 image:
   repository: registry.example.com/aws-node-labeler   # REPLACE
-  tag: v0.1.0
 # No pod gets an address until its Node has the eniConfig label, and this pod sets that label.
 hostNetworking: true
 nodeLabeler:

@@ -3,7 +3,6 @@
 mode: standalone
 image:
   repository: registry.example.com/aws-node-labeler   # REPLACE
-  tag: v0.1.0
 nodeLabeler:
   clusterID: prod   # REPLACE with the EKS cluster's name
   maxDisruption: 10%

@@ -3,7 +3,6 @@
 mode: standalone
 image:
   repository: registry.example.com/aws-node-labeler   # REPLACE
-  tag: v0.1.0
 # The pod runs on the control plane and uses the role of its instance. Only a pod on the
 # host network can reach those credentials.
 hostNetworking: true

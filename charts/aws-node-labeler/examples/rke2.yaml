@@ -3,7 +3,6 @@
 mode: in-process
 image:
   repository: registry.example.com/aws-node-labeler   # REPLACE
-  tag: v0.1.0
 # The CNI may not start until this pod has initialized the Nodes.
 hostNetworking: true
 # RKE2 gives this label the value "true", where other distributions leave it empty.

@@ -53,6 +53,9 @@ type Options struct {
 	TaggerInherit   []string
 	TaggerResources []string
 
+	// Region is the standalone.region of a values file. It is not a flag.
+	Region string
+
 	facts []FactSpec
 	// file, if set, stands in for ConfigFile.
 	file *source

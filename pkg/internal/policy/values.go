@@ -109,10 +109,24 @@ func (o *Options) ReadValues(path string) error {
 			readers := o.valueReaders(flags, key)
 			readers["enabled"] = func(v value) { tagging = v.boolean() && key == ValuesTagger || tagging }
 			section.fields(readers)
+		case key == "standalone" && section.node.Kind == yaml.MappingNode:
+			for name, v := range section.members() {
+				if name == "region" {
+					o.Region = v.node.Value
+				}
+			}
+		case slices.Contains(ValuesKeys, key):
+		case slices.Contains(ValuesKeys, strings.Split(key, ".")[0]):
+			section.check(errors.New("a values file has no dotted keys; indent each part under the one before it"))
 		case near != "":
 			section.check(unknownName("key", key, []string{near}))
 		case FileShapes()[key] != ShapeText:
 			section.check(fmt.Errorf("this belongs under %s; is the file a policy file, and not a values file?", ValuesLabeler))
+		default:
+			// The chart passes other keys, such as global, but refuses a near miss of its own.
+			if best, distance := nearest(key, ValuesKeys); distance <= 1 && len(best) > 5 {
+				section.check(unknownName("key", key, []string{best}))
+			}
 		}
 	}
 	if !tagging {
