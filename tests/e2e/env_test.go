@@ -13,6 +13,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -184,6 +185,11 @@ func (e *env) tryEdit(as corev1client.NodeInterface, name string, change func(*v
 		}
 		change(node)
 		_, err = as.Update(e.Context(), node, metav1.UpdateOptions{})
+		// Admission comes before the check for a conflict. To NodeRestriction, a kubelet's
+		// stale copy looks like an attempt to undo the labeler's last write.
+		if apierrors.IsForbidden(err) && e.get(name).ResourceVersion != node.ResourceVersion {
+			return apierrors.NewConflict(v1.Resource("nodes"), name, err)
+		}
 		return err
 	})
 }
