@@ -77,6 +77,10 @@ func (a *agenda) put(j *job) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.byWork[j.work] == nil {
+		if p := a.recent[j.work]; j.retries && (p == nil || !p.running) {
+			// The retries of many Nodes fall due together, so the first waits for the others.
+			a.recent[j.work] = &pace{gap: minGap, next: time.Now().Add(minGap)}
+		}
 		a.byWork[j.work] = sets.New[*job]()
 		a.announceLocked()
 	}

@@ -36,9 +36,11 @@ type job struct {
 
 	work work
 	// since is when the Node first needed this work.
-	since  time.Time
-	record plan.TagRecord
-	writes []*Write
+	since time.Time
+	// retries is set if the writes include a tag that EC2 has refused before.
+	retries bool
+	record  plan.TagRecord
+	writes  []*Write
 	// restored has the tags in writes that get an old value back.
 	restored sets.Set[tagOn]
 
@@ -220,7 +222,9 @@ func (j *job) addWrite(w *Write, refused map[tagOn]refusal) {
 			return false
 		}
 		j.state.refuse(tag, r)
-		return time.Now().Before(r.until)
+		waits := time.Now().Before(r.until)
+		j.retries = j.retries || !waits
+		return waits
 	})
 	if len(w.tags) > 0 {
 		j.writes = append(j.writes, w)

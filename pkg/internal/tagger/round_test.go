@@ -312,7 +312,7 @@ func TestTagThatIsRefusedEverywhereCostsFewCalls(t *testing.T) {
 		start(b)
 		b.Sleep(30 * time.Minute)
 		before := r.writes()
-		if b.Sleep(10 * time.Minute); r.writes()-before > 150 {
+		if b.Sleep(10 * time.Minute); r.writes()-before > 80 {
 			b.Errorf("made %d calls in ten minutes", r.writes()-before)
 		}
 	})
