@@ -217,11 +217,11 @@ func (c *chaos) calmKubelets() {
 
 // undisturbedReads returns the times of the reads of an instance after which the
 // labeler could act. No call failed around them, and the API server had been up
-// for longer than a client backs off.
+// for longer than a client backs off. The pages of one answer are one read.
 func (c *chaos) undisturbedReads(m *machine) (times []time.Time) {
 	calls := c.aws.OurCalls()
 	for _, call := range calls {
-		if call.Action == "DescribeInstances" && slices.Contains(call.IDs, m.instance.ID) &&
+		if call.Action == "DescribeInstances" && !call.Continued && slices.Contains(call.IDs, m.instance.ID) &&
 			!slices.ContainsFunc(calls, func(other fakeaws.Call) bool { return other.Code != "" && other.At.Sub(call.At).Abs() < time.Second }) &&
 			!slices.ContainsFunc(c.apiRestarts, func(at time.Time) bool { return call.At.After(at) && call.At.Sub(at) < time.Minute }) {
 			times = append(times, call.At)
