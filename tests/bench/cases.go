@@ -99,6 +99,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 				{figure: callsPerSync, arm: "5000", bound: 30},
 				{figure: restWrites, arm: "5000", bound: 0},
 				{figure: peakMiB, arm: "5000", bound: 150},
+				{figure: statusTime, arm: "5000", bound: 2},
 				{figure: cpuPerNode, arm: "5000", baseline: "500", bound: 1},
 				{figure: restCPU, arm: "5000", baseline: "500", bound: 1},
 				{figure: kibPerNode, arm: "5000", baseline: "500", bound: 1},

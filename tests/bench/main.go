@@ -43,6 +43,7 @@ const (
 	ofBucket     figure = "× the time that EC2's token bucket allows"
 	overtaking   figure = "seconds for a new change"
 	addedMiB     figure = "MiB added to the peak"
+	statusTime   figure = "seconds for the plugin's status"
 )
 
 type sample map[figure]float64
@@ -76,7 +77,7 @@ type benchCase struct {
 }
 
 // programs are the paths of what the runs start.
-type programs struct{ root, kubernetes, helm, ours, stock string }
+type programs struct{ root, kubernetes, helm, ours, stock, plugin string }
 
 func main() {
 	pattern := flag.String("cases", "", "run only the cases that match this regular expression")
@@ -99,12 +100,13 @@ func run(ctx context.Context, pattern string, runs int, profileDir, binary strin
 		return err
 	}
 	var p programs
-	var errs [5]error
+	var errs [6]error
 	p.root, errs[0] = harness.Root()
 	p.kubernetes, errs[1] = harness.Tool(ctx, "kubernetes")
 	p.helm, errs[2] = harness.Tool(ctx, "helm")
 	p.ours, errs[3] = harness.Build(ctx, harness.ManagerCommand)
 	p.stock, errs[4] = harness.Build(ctx, harness.StockCommand)
+	p.plugin, errs[5] = harness.Build(ctx, harness.PluginCommand)
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}

@@ -41,6 +41,7 @@ type rig struct {
 	aws     *fakeaws.Server
 	history *harness.History
 	manager *harness.Manager
+	plugin  string
 	// fullSize has launch start instances with 50 tags and 120 addresses.
 	fullSize bool
 	// profiles is the start of the paths of the manager's profiles, if any are wanted.
@@ -55,7 +56,7 @@ func measure(ctx context.Context, p programs, a arm, profiles string) (sample, e
 		return nil, err
 	}
 	defer cluster.Stop()
-	r := &rig{cluster: cluster, aws: fakeaws.Start(), profiles: profiles}
+	r := &rig{cluster: cluster, aws: fakeaws.Start(), plugin: p.plugin, profiles: profiles}
 	defer r.aws.Close()
 	for i := range groups {
 		r.aws.Tag(fmt.Sprint("group-", i), fakeaws.Tags{
@@ -190,4 +191,14 @@ func (r *rig) peakKiB() (float64, error) {
 
 func (r *rig) cpuSeconds(ctx context.Context) (float64, error) {
 	return r.manager.Metric(ctx, "process_cpu_seconds_total")
+}
+
+// statusSeconds times the plugin's status command, which fails unless the fleet is healthy.
+func (r *rig) statusSeconds(ctx context.Context) (float64, error) {
+	env := append(fakeaws.Env(r.aws.URL()), "KUBECONFIG="+r.cluster.Kubeconfig)
+	started := time.Now()
+	if output, err := harness.Command(ctx, r.cluster.Dir, env, r.plugin, "status").CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("status: %w\n%s", err, output)
+	}
+	return time.Since(started).Seconds(), nil
 }

@@ -192,6 +192,7 @@ func atRest(n int, fullSize bool, s setup) scenario {
 		time.Sleep(resyncs * period)
 		afterCPU, err3 := r.cpuSeconds(ctx)
 		peak, err4 := r.peakKiB()
+		status, err5 := r.statusSeconds(ctx)
 		return sample{
 			callsPerSync: float64(len(r.aws.OurCalls())-calls) / resyncs,
 			restWrites:   r.writesTo(nodes) - written,
@@ -199,7 +200,8 @@ func atRest(n int, fullSize bool, s setup) scenario {
 			kibPerNode:   peak / float64(n),
 			cpuPerNode:   labelCPU * 1e3 / float64(n),
 			restCPU:      (afterCPU - beforeCPU) * 1e6 / float64(n) / resyncs,
-		}, errors.Join(err1, err2, err3, err4)
+			statusTime:   status,
+		}, errors.Join(err1, err2, err3, err4, err5)
 	}
 }
 
