@@ -57,12 +57,12 @@ type groupTags struct {
 
 func (g groupTags) AddTo(instance *plan.Instance) {
 	if g.relatedTags.AddTo(instance); g.merged {
-		instance.GroupTags = g.tags
+		instance.GroupTags = g.relatedTags[policy.FactGroupTag]
 	}
 }
 
 func convertGroup(p *policy.Policy, in *asgtypes.AutoScalingGroup, _ values) (string, Answer) {
-	return aws.ToString(in.AutoScalingGroupName), groupTags{relatedTags{policy.FactGroupTag, tagsOfGroup(in)}, p.GroupTags}
+	return aws.ToString(in.AutoScalingGroupName), groupTags{relatedTags{policy.FactGroupTag: tagsOfGroup(in)}, p.GroupTags}
 }
 
 func tagsOfGroup(in *asgtypes.AutoScalingGroup) map[string]string {

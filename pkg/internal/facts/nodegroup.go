@@ -42,7 +42,7 @@ var nodegroup = &Source{
 	reader: table[ekstypes.Nodegroup]{
 		describe: describeOneNodegroup,
 		convert: func(p *policy.Policy, g *ekstypes.Nodegroup, _ values) (string, Answer) {
-			return aws.ToString(g.ClusterName) + "/" + aws.ToString(g.NodegroupName), nodegroupTags{relatedTags{policy.FactNodegroupTag, g.Tags}, p.NodegroupTags}
+			return aws.ToString(g.ClusterName) + "/" + aws.ToString(g.NodegroupName), nodegroupTags{relatedTags{policy.FactNodegroupTag: g.Tags}, p.NodegroupTags}
 		},
 		rows: []row[ekstypes.Nodegroup]{{spec: spec{Kind: policy.FactNodegroupTag, Keyed: true, Doc: "A tag of the EKS managed node group"}}},
 	},
@@ -69,6 +69,6 @@ type nodegroupTags struct {
 
 func (g nodegroupTags) AddTo(instance *plan.Instance) {
 	if g.relatedTags.AddTo(instance); g.merged {
-		instance.NodegroupTags = g.tags
+		instance.NodegroupTags = g.relatedTags[policy.FactNodegroupTag]
 	}
 }

@@ -83,6 +83,8 @@ type reader interface {
 	Parse(p *policy.Policy, from Decoder) (key string, answer Answer, err error)
 	// Specs lists the source's facts.
 	Specs() []policy.FactSpec
+	// kinds lists only the facts' kinds, which is cheap enough to do for each instance.
+	kinds() []policy.FactKind
 }
 
 // UsedBy returns the sources that a policy needs, in the order of All.
@@ -99,14 +101,14 @@ func (s *Source) DecidesNodes(p *policy.Policy) bool {
 func (s *Source) isMerged(p *policy.Policy) bool { return s.merged != nil && s.merged(p) }
 
 func (s *Source) supplies(isUsed func(policy.FactKind) bool) bool {
-	return slices.ContainsFunc(s.Specs(), func(spec policy.FactSpec) bool { return isUsed(spec.Kind) })
+	return slices.ContainsFunc(s.kinds(), isUsed)
 }
 
 // facts returns what is unread while the source has not answered.
 func (s *Source) facts(p *policy.Policy) []policy.Fact {
 	var facts []policy.Fact
-	for _, spec := range s.Specs() {
-		facts = append(facts, policy.Fact{Kind: spec.Kind})
+	for _, kind := range s.kinds() {
+		facts = append(facts, policy.Fact{Kind: kind})
 	}
 	if s.isMerged(p) {
 		facts = append(facts, policy.Fact{Kind: policy.FactTag})

@@ -26,7 +26,7 @@ var subnet = &Source{
 	reader: table[ec2types.Subnet]{
 		describe: describeSubnetsByID,
 		convert: func(_ *policy.Policy, s *ec2types.Subnet, _ values) (string, Answer) {
-			return aws.ToString(s.SubnetId), relatedTags{policy.FactSubnetTag, tagMap(s.Tags)}
+			return aws.ToString(s.SubnetId), relatedTags{policy.FactSubnetTag: tagMap(s.Tags)}
 		},
 		rows: []row[ec2types.Subnet]{{spec: spec{Kind: policy.FactSubnetTag, Keyed: true, Doc: "A tag of the subnet"}}},
 	},

@@ -92,23 +92,32 @@ func (t table[T]) Specs() []policy.FactSpec {
 	return specs
 }
 
+func (t table[T]) kinds() []policy.FactKind {
+	kinds := make([]policy.FactKind, len(t.rows))
+	for i := range t.rows {
+		kinds[i] = t.rows[i].spec.Kind
+	}
+	return kinds
+}
+
 // values is an answer that holds only facts.
 type values map[policy.FactKind]string
 
-func (v values) AddTo(instance *plan.Instance) {
-	merged := maps.Clone(v)
-	maps.Copy(merged, instance.Facts)
-	instance.Facts = merged
-}
+func (v values) AddTo(instance *plan.Instance) { instance.Facts = merge(v, instance.Facts) }
 
-// relatedTags is an answer that holds the tags of something that the instance belongs to.
-type relatedTags struct {
-	kind policy.FactKind
-	tags map[string]string
-}
+// relatedTags is an answer that holds the tags of something that the instance belongs to,
+// under the fact that names them.
+type relatedTags map[policy.FactKind]map[string]string
 
-func (r relatedTags) AddTo(instance *plan.Instance) {
-	related := map[policy.FactKind]map[string]string{r.kind: r.tags}
-	maps.Copy(related, instance.Related)
-	instance.Related = related
+func (r relatedTags) AddTo(instance *plan.Instance) { instance.Related = merge(r, instance.Related) }
+
+// merge returns the entries of both maps, and changes neither. If the instance has nothing
+// yet, it shares the answer's map with the other instances, which saves memory in a large fleet.
+func merge[V string | map[string]string](answer, ofInstance map[policy.FactKind]V) map[policy.FactKind]V {
+	if len(ofInstance) == 0 {
+		return answer
+	}
+	merged := maps.Clone(answer)
+	maps.Copy(merged, ofInstance)
+	return merged
 }

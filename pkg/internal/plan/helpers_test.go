@@ -34,7 +34,7 @@ type tags = map[string]string
 var TestFacts []policy.FactSpec
 
 // policyOf takes flags, and the body of a policy file.
-func policyOf(t *testing.T, args ...string) *policy.Policy {
+func policyOf(t testing.TB, args ...string) *policy.Policy {
 	t.Helper()
 	options, flags := policy.NewOptions(TestFacts), pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddLabelerFlags(flags)

@@ -57,7 +57,7 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 		return Outcome{}, false
 	case "label":
 		// Sanitizing must not turn a misplaced taint into a label.
-		if _, _, err := policy.ParseTaintValue(value); err == nil {
+		if policy.IsTaintValue(value) {
 			outcome.refuse(Misspelt, fmt.Sprintf("this is a taint under the label prefix; rename the tag to %q",
 				policy.NodeTemplatePrefix+"taint/"+strings.TrimPrefix(key, "taint/")))
 		}

@@ -25,9 +25,11 @@ func nearest(name string, candidates []string) (best string, distance int) {
 	return best, distance
 }
 
+var wordMarks = strings.NewReplacer("-", "", "_", "", " ", "")
+
 // squeeze drops letter case and the marks between words.
 func squeeze(name string) string {
-	return strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name[:min(len(name), longestName)]))
+	return wordMarks.Replace(strings.ToLower(name[:min(len(name), longestName)]))
 }
 
 // likelyMeant returns the valid names that name is a slip for, or is short for. A name

@@ -23,13 +23,28 @@ var effects = []string{
 // ParseEffect accepts Kubernetes' spelling and the EKS API's (NO_SCHEDULE), in
 // any letter case.
 func ParseEffect(text string) (v1.TaintEffect, error) {
+	if effect, found := findEffect(text); found {
+		return effect, nil
+	}
+	return "", unknownName("effect", text, effects)
+}
+
+func findEffect(text string) (v1.TaintEffect, bool) {
 	squeezed := strings.ReplaceAll(strings.TrimSpace(text), "_", "")
 	for _, effect := range effects {
 		if strings.EqualFold(squeezed, effect) {
-			return v1.TaintEffect(effect), nil
+			return v1.TaintEffect(effect), true
 		}
 	}
-	return "", unknownName("effect", text, effects)
+	return "", false
+}
+
+// IsTaintValue reports whether ParseTaintValue would accept the text. It is much cheaper
+// for other text, since it looks for no suggestion to put into an error.
+func IsTaintValue(text string) bool {
+	i := strings.LastIndex(text, ":")
+	_, found := findEffect(text[i+1:])
+	return i >= 0 && found
 }
 
 // ParseTaintValue splits the value of a cluster-autoscaler taint tag,
@@ -37,7 +52,7 @@ func ParseEffect(text string) (v1.TaintEffect, error) {
 func ParseTaintValue(text string) (string, v1.TaintEffect, error) {
 	i := strings.LastIndex(text, ":")
 	if i < 0 {
-		if effect, err := ParseEffect(text); err == nil {
+		if effect, found := findEffect(text); found {
 			return "", "", fmt.Errorf("it has no colon; write :%s", effect)
 		}
 		return "", "", ErrNoEffect

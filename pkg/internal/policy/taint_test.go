@@ -38,6 +38,9 @@ func FuzzTaintValue(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		value, effect, err := ParseTaintValue(text)
+		if IsTaintValue(text) != (err == nil) {
+			t.Errorf("%q: IsTaintValue disagrees with the error %v", text, err)
+		}
 		if err != nil {
 			return
 		}
