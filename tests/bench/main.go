@@ -6,7 +6,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -29,6 +28,7 @@ type figure string
 
 const (
 	seconds      figure = "seconds"
+	burstCPU     figure = "CPU seconds"
 	peakMiB      figure = "peak MiB"
 	writes       figure = "writes per Node"
 	ourCalls     figure = "our AWS calls"
@@ -110,7 +110,10 @@ func run(ctx context.Context, pattern string, runs int, profileDir, binary strin
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	p.ours = cmp.Or(binary, p.ours)
+	if binary != "" {
+		// Another build may write no status, or one that this plugin cannot read.
+		p.ours, p.plugin = binary, ""
+	}
 	all, err := cases(ctx, p)
 	if err != nil {
 		return err

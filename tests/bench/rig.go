@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"strconv"
@@ -194,7 +195,11 @@ func (r *rig) cpuSeconds(ctx context.Context) (float64, error) {
 }
 
 // statusSeconds times the plugin's status command, which fails unless the fleet is healthy.
+// It returns NaN if the run has no plugin.
 func (r *rig) statusSeconds(ctx context.Context) (float64, error) {
+	if r.plugin == "" {
+		return math.NaN(), nil
+	}
 	env := append(fakeaws.Env(r.aws.URL()), "KUBECONFIG="+r.cluster.Kubeconfig)
 	started := time.Now()
 	if output, err := harness.Command(ctx, r.cluster.Dir, env, r.plugin, "status").CombinedOutput(); err != nil {

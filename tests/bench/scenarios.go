@@ -75,11 +75,13 @@ func burst(n int) func(setup) scenario {
 					timed = append(timed, nodes[i])
 				}
 			}
-			took, err := r.join(ctx, s, nodes, timed)
-			if err != nil {
+			beforeCPU, err1 := r.cpuSeconds(ctx)
+			took, err2 := r.join(ctx, s, nodes, timed)
+			afterCPU, err3 := r.cpuSeconds(ctx)
+			if err := errors.Join(err1, err2, err3); err != nil {
 				return nil, err
 			}
-			return r.costs(sample{seconds: took}, nodes, before)
+			return r.costs(sample{seconds: took, burstCPU: afterCPU - beforeCPU}, nodes, before)
 		}
 	}
 }
