@@ -256,7 +256,7 @@ func TestQuietAtRest(t *testing.T) {
 	name := e.join(instance, harness.Startup)
 	e.opensWith(name, label(role+"node", ""), taints("example.com/gpu:NoSchedule"))
 	e.waitEvent(name, "TagSkipped")
-	e.waitStatus(0, "TagSkipped on 1 Node")
+	e.waitStatus(0, "1 labelled", "TagSkipped on 1 Node")
 	writes := e.metric(m, "rest_client_requests_total", `method="PATCH"`)
 	e.resyncs(3)
 	e.hasVersions(name, 2)
