@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -51,6 +52,8 @@ type world struct {
 	// that names a resource version conflicts.
 	full, flooded bool
 	everOpen      bool
+	// gotPod is set once a pod has landed since the Node last registered.
+	gotPod bool
 
 	// The labeler loses these when it restarts.
 	setUp    setUp
@@ -132,7 +135,11 @@ func (w *world) register() {
 	w.note("register")
 	w.node = nodeWith("kubernetes.io/hostname=x", ns+"unbacked=x", ns+"pending:NoSchedule")
 	w.reads, w.seenOpen, w.everOpen, w.full, w.flooded = Reads{}, false, false, false, false
+	w.node.CreationTimestamp, w.gotPod = w.now(), false
 }
+
+// now advances by a second with each step.
+func (w *world) now() metav1.Time { return metav1.Unix(int64(len(w.log)), 0) }
 
 func (w *world) registerAgain() {
 	if w.rand.IntN(3) == 0 {
@@ -192,11 +199,11 @@ func (w *world) placePod() {
 		return
 	}
 	w.note("a pod lands")
-	var pod v1.Pod
+	pod := v1.Pod{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: w.now()}}
 	for _, taint := range w.node.Spec.Taints {
 		pod.Spec.Tolerations = append(pod.Spec.Tolerations, v1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 	}
-	w.pods = append(w.pods, pod)
+	w.pods, w.gotPod = append(w.pods, pod), true
 }
 
 func (w *world) isHeld() bool { return HasStartupTaint(w.setUp.policy, w.node) }
@@ -269,8 +276,10 @@ func (w *world) checkWrite(next *v1.Node) error {
 	if _, set := next.Labels[controlPlane]; set || next.Labels["kubernetes.io/hostname"] != "x" {
 		return errors.New("a protected key was touched")
 	}
+	// Nothing tells such a Node from a new one, so it loses a namespace label after one read.
+	looksNew := !w.seenOpen && !IsSealed(w.node) && !w.gotPod
 	for _, change := range diff(w.node, next) {
-		switch unbacked := change.Key == ns+"unbacked" || !w.everOpen || w.node.Labels[change.Key] == "forged"; {
+		switch unbacked := change.Key == ns+"unbacked" || !w.everOpen || looksNew && policy.InNamespace(change.Key) || w.node.Labels[change.Key] == "forged"; {
 		case change.Key == adminsLabel || change.Key == adminsTaint:
 			return errors.New("it removed what an administrator had set")
 		case change.Kind != KindLabel:

@@ -54,12 +54,13 @@ func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history Histor
 	}
 	want := derive(p, node.Name, instance)
 	evicting, overwrites := want.newNoExecuteTaints(node), want.overwritesOwner(node)
-	if len(evicting) == 0 && !overwrites {
+	disturbs, drops := len(evicting) > 0 || overwrites, want.dropsNamespaceLabel(node)
+	if !disturbs && !drops {
 		return Held, nil
 	}
 	pods, err := history.Pods()
 	if apierrors.IsForbidden(err) {
-		if history.FirstSeen.Sub(node.CreationTimestamp.Time) > newFor {
+		if disturbs && history.FirstSeen.Sub(node.CreationTimestamp.Time) > newFor {
 			return Running, nil
 		}
 		return Held, nil
@@ -68,18 +69,22 @@ func PhaseOf(p *policy.Policy, node *v1.Node, instance *Instance, history Histor
 		return Running, err
 	}
 
-	var wasOpen, wouldEvict bool
+	var wasOpen, openSinceRegistered, wouldEvict bool
 	for i := range pods {
 		pod := &pods[i]
 		if !ranHere(pod, node, instance) {
 			continue
 		}
-		wasOpen = wasOpen || !toleratesAHold(p, node, pod)
+		if !toleratesAHold(p, node, pod) {
+			wasOpen = true
+			openSinceRegistered = openSinceRegistered || placedAt(pod).After(node.CreationTimestamp.Time)
+		}
 		wouldEvict = wouldEvict || slices.ContainsFunc(evicting, func(taint v1.Taint) bool { return evicts(taint, pod) })
 	}
 	// A Node that was deleted and registered again gets its NoExecute taints back
-	// if all of its pods tolerate them.
-	if wasOpen && (wouldEvict || overwrites) {
+	// if all of its pods tolerate them. It also loses at once the namespace labels that its
+	// kubelet made up.
+	if wasOpen && (wouldEvict || overwrites) || openSinceRegistered && drops {
 		return Running, nil
 	}
 	return Held, nil
@@ -92,6 +97,17 @@ func (w *wanted) overwritesOwner(node *v1.Node) bool {
 		value, present := node.Labels[o.Key]
 		return o.fromAutoscaler && o.Kind == KindLabel && o.Verdict == Applied && present && value != o.Value
 	})
+}
+
+// dropsNamespaceLabel reports whether a held Node would lose a namespace label. A running
+// Node keeps such a label until a second read agrees.
+func (w *wanted) dropsNamespaceLabel(node *v1.Node) bool {
+	for key, value := range node.Labels {
+		if o := w.labels[key]; policy.InNamespace(key) && (o == nil || w.identity != nil && o.Value != value) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *wanted) newNoExecuteTaints(node *v1.Node) []v1.Taint {
@@ -112,13 +128,19 @@ func ranHere(pod *v1.Pod, node *v1.Node, instance *Instance) bool {
 	if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static {
 		return false
 	}
+	placed := placedAt(pod)
+	return !placed.Before(node.CreationTimestamp.Time) || !placed.Before(instance.LaunchTime)
+}
+
+// placedAt returns when the pod was scheduled.
+func placedAt(pod *v1.Pod) time.Time {
 	placed := pod.CreationTimestamp.Time
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == v1.PodScheduled && condition.LastTransitionTime.After(placed) {
 			placed = condition.LastTransitionTime.Time
 		}
 	}
-	return !placed.Before(node.CreationTimestamp.Time) || !placed.Before(instance.LaunchTime)
+	return placed
 }
 
 // toleratesAHold reports whether the pod could have been scheduled while the Node was

@@ -49,6 +49,10 @@ func TestPhase(t *testing.T) {
 		"one tolerates only the hold":          {pods: []v1.Pod{pod(registered, ofPlan), pod(registered, ofHold)}, want: Running},
 		"forbidden, and young":                 {listErr: forbidden, age: time.Minute, want: Held},
 		"forbidden, and old":                   {listErr: forbidden, age: time.Hour, want: Running},
+
+		"a label to drop, and a later pod":      {effect: "NoSchedule", node: []string{ns + "gone=x"}, pods: []v1.Pod{pod(registered.Add(time.Minute))}, want: Running},
+		"a label to drop, registered again":     {effect: "NoSchedule", node: []string{ns + "gone=x"}, pods: []v1.Pod{pod(launched.Add(time.Minute))}, want: Held},
+		"a label to drop, and no right to list": {effect: "NoSchedule", node: []string{ns + "gone=x"}, listErr: forbidden, age: time.Hour, want: Held},
 	} {
 		node, instance := nodeWith(append(test.node, ns+"pending:NoSchedule")...), instanceWith(tags{caLabel + "state": "serving", caTaint + "a": ":" + cmp.Or(test.effect, "NoExecute")})
 		node.CreationTimestamp, instance.LaunchTime = metav1.NewTime(registered), launched
