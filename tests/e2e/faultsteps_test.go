@@ -132,6 +132,10 @@ func (c *chaos) registerAgain(name string, m *machine) {
 }
 
 func (c *chaos) pad(name string, m *machine) {
+	// A held Node that has no room for the record rightly never opens.
+	if c.hasOpened(name) != nil {
+		return
+	}
 	m.meddled, m.padded = true, true
 	c.editAsKubelet(name, eraseRecordAndPad)
 }
