@@ -109,8 +109,11 @@ lint: ## Run gofmt, go vet, golangci-lint, helm lint and actionlint, on tests to
 	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART)
 	dir=$$(hack/tool.sh actionlint) && "$$dir/actionlint" .github/workflows/*.yaml
 
-vulncheck: ## Look for known vulnerabilities in the code that the commands reach. Takes KUBE.
-	dir=$$(hack/tool.sh govulncheck) && "$$dir/govulncheck" ./cmd/...
+# govulncheck is given the binaries, because it cannot load source through another modfile.
+vulncheck: build ## Look for known vulnerabilities in both commands. Takes KUBE, and VULNDB for a mirror of the database.
+	dir=$$(hack/tool.sh govulncheck) && for command in $(notdir $(wildcard cmd/*)); do \
+		"$$dir/govulncheck" $(if $(VULNDB),-db '$(VULNDB)') -mode=binary bin/$$command || exit; \
+	done
 
 generate: ## Rewrite the copies of the version, the references, the chart's schema, Terraform's tables and the plain manifests.
 	go test ./pkg/internal/version -run TestCopiesOfTheVersionAreCurrent -update

@@ -10,7 +10,8 @@ runs:
   - uses: actions/setup-go@v6
     with:
       # The patch is fixed, because a release can be repeated only with the same Go.
-      go-version: "1.26.8"
+      # Raise it when the nightly `make vulncheck` finds a flaw in the standard library.
+      go-version: "1.26.10"
       cache: ${{ inputs.release != 'true' }}
   - if: inputs.release != 'true'
     uses: mamba-org/setup-micromamba@v2
