@@ -133,10 +133,18 @@ bench: ## Measure against the baselines, in about an hour. Takes CASES and RUNS.
 version: ## Print the version.
 	@echo $(VERSION)
 
+DIRTY = $(shell git status --porcelain -- cmd pkg charts go.mod go.sum hack/kube LICENSE 2>/dev/null)
+WARN_IF_DIRTY = $(if $(DIRTY),@echo "warning: the source has changes that are not committed; nobody can repeat this release" >&2)
+
 # goreleaser reads its targets only from its configuration, so they are filled in here.
 targets = $(subst /,_,$(addsuffix $(comma),$(subst $(comma), ,$(1))))
 
 release: ## Build the binaries, the plugin's krew manifest, SBOMs and checksums into dist/. Takes KUBE and COSIGN_KEY.
+	$(WARN_IF_DIRTY)
+# A key that cannot be opened is found before the long build.
+ifdef COSIGN_KEY
+	dir=$$(hack/tool.sh cosign) && "$$dir/cosign" public-key --key '$(COSIGN_KEY)' >/dev/null
+endif
 	set -e; goreleaser=$$(hack/tool.sh goreleaser); syft=$$(hack/tool.sh syft); \
 	sed -e 's/\[PLATFORMS]/[$(call targets,$(PLATFORMS))]/' -e 's/\[PLUGIN_PLATFORMS]/[$(call targets,$(PLUGIN_PLATFORMS))]/' hack/goreleaser.yaml | \
 		PATH="$$syft:$$PATH" VERSION='$(VERSION)' TAG='$(TAG)' LDFLAGS='$(RELEASE_LDFLAGS)' RELEASE_URL='$(RELEASE_URL)' \
@@ -147,14 +155,13 @@ ifdef COSIGN_KEY
 		--bundle dist/SHA256SUMS.sigstore.json dist/SHA256SUMS
 endif
 
-DIRTY = $(shell git status --porcelain -- cmd pkg charts go.mod go.sum hack/kube LICENSE 2>/dev/null)
 PUBLISH = tools=$$(hack/tool.sh helm syft $(if $(COSIGN_KEY),cosign)) && PATH="$$tools:$$PATH" bin/publish -registry '$(REGISTRY)' \
 	-version '$(VERSION)' -commit '$(COMMIT)$(if $(DIRTY),-dirty)' -time $(SOURCE_DATE_EPOCH) -key '$(COSIGN_KEY)'
 
 publish: ## Push an image for each minor, and a chart that pins them, to REGISTRY. Takes KUBE, PLATFORMS and COSIGN_KEY.
 	$(if $(REGISTRY),,$(error set REGISTRY, as in: make publish REGISTRY=registry.example.com/platform))
 	rm -rf dist/publish
-	$(if $(DIRTY),@echo "warning: the source has changes that are not committed; nobody can repeat this release" >&2)
+	$(WARN_IF_DIRTY)
 	$(IN_PUBLISH) go build -o ../../bin/publish .
 	$(PUBLISH) -check
 	set -e; for platform in $(subst $(comma), ,$(PLATFORMS)); do export GOOS=$${platform%/*} GOARCH=$${platform#*/}; \

@@ -16,6 +16,7 @@ builds:
   main: ./cmd/kubectl-node_labeler
   binary: kubectl-node_labeler-{{ .Env.VERSION }}-{{ .Os }}-{{ .Arch }}
   targets: [PLUGIN_PLATFORMS]
+  mod_timestamp: "{{ .CommitTimestamp }}"
   ldflags: ["{{ .Env.LDFLAGS }}"]
   no_unique_dist_dir: true
 
@@ -24,8 +25,8 @@ archives:
 - id: krew
   ids: [plugin]
   name_template: kubectl-node_labeler-{{ .Env.VERSION }}-{{ .Os }}-{{ .Arch }}
-  # With these set, the archive is the same on every machine.
-  builds_info: {owner: root, group: root, mode: 0755, mtime: "{{ .CommitDate }}"}
+  # With these and mod_timestamp set, the archive is the same on every machine.
+  builds_info: {owner: root, group: root, mode: 0755}
   files:
   - src: LICENSE
     info: {owner: root, group: root, mode: 0644, mtime: "{{ .CommitDate }}"}

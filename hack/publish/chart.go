@@ -1,8 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,19 +12,21 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"sigs.k8s.io/yaml"
 )
 
 const (
 	chartPath  = "charts/" + product
 	imagesFile = "files/images.yaml"
+
+	metadataType = "application/vnd.cncf.helm.config.v1+json"
+	archiveType  = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 )
 
-var (
-	repositoryLine = regexp.MustCompile(`(?m)^  repository: .*`)
-	loopback       = regexp.MustCompile(`^(localhost|127\.0\.0\.1):`)
-)
+var repositoryLine = regexp.MustCompile(`(?m)^  repository: .*`)
 
 // imageList is the chart's list of images.
 type imageList struct {
@@ -51,11 +53,12 @@ func (r release) readListings() ([]listing, error) {
 	return list.Images, nil
 }
 
-// chart is a packaged chart.
+// chart is a packaged chart, in the form that `helm push` gives it. That command is not used,
+// because it has a login of its own, and tags the chart before it can be signed.
 type chart struct {
-	tag     name.Tag
-	archive string
-	content v1.Hash
+	tag name.Tag
+	// metadata is Chart.yaml as JSON.
+	metadata, archive v1.Layer
 }
 
 // packageChart packs a copy of the chart that pins the images.
@@ -72,16 +75,17 @@ func (r release) packageChart(ctx context.Context, images []image, work string) 
 	if _, err := run(ctx, "helm", "package", dir, "--version="+version, "--app-version="+r.version, "--destination="+work); err != nil {
 		return chart{}, err
 	}
-	packed := chart{tag: tag, archive: filepath.Join(work, product+"-"+version+".tgz")}
-	content, err := os.ReadFile(packed.archive)
+	path := filepath.Join(work, product+"-"+version+".tgz")
+	archive, err := os.ReadFile(path)
 	if err != nil {
 		return chart{}, err
 	}
-	if packed.content, _, err = v1.SHA256(bytes.NewReader(content)); err != nil {
+	metadata, err := run(ctx, "helm", "show", "chart", path)
+	if err != nil {
 		return chart{}, err
 	}
-	// Helm puts the archive's time into the manifest.
-	return packed, os.Chtimes(packed.archive, r.time, r.time)
+	metadata, err = yaml.YAMLToJSON(metadata)
+	return chart{tag: tag, metadata: static.NewLayer(metadata, metadataType), archive: static.NewLayer(archive, archiveType)}, err
 }
 
 func (r release) copyChart(images []image, dir string) error {
@@ -115,32 +119,18 @@ func (r release) copyChart(images []image, dir string) error {
 	})
 }
 
-// isPublished fails if the tag holds another chart.
-func (c chart) isPublished(ctx context.Context) (bool, error) {
-	found, err := lookUp(ctx, c.tag)
-	if err != nil || found == nil {
-		return false, err
+// RawManifest lets the registry's client store and tag the chart.
+func (c chart) RawManifest() ([]byte, error) {
+	metadata, err := partial.Descriptor(c.metadata)
+	if err != nil {
+		return nil, err
 	}
-	manifest, err := v1.ParseManifest(bytes.NewReader(found.Manifest))
-	if err != nil || len(manifest.Layers) == 0 || manifest.Layers[0].Digest != c.content {
-		return false, conflict(c.tag)
+	archive, err := partial.Descriptor(c.archive)
+	if err != nil {
+		return nil, err
 	}
-	return true, nil
+	return json.Marshal(v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: *metadata, Layers: []v1.Descriptor{*archive}})
 }
 
-func (c chart) push(ctx context.Context, signer signer) (name.Digest, error) {
-	published, err := c.isPublished(ctx)
-	if err == nil && !published {
-		folder := strings.TrimSuffix(c.tag.Repository.Name(), "/"+product)
-		_, err = run(ctx, "helm", "push", c.archive, "oci://"+folder, fmt.Sprint("--plain-http=", loopback.MatchString(folder)))
-	}
-	if err != nil {
-		return name.Digest{}, err
-	}
-	found, err := remote.Get(c.tag, access(ctx)...)
-	if err != nil {
-		return name.Digest{}, err
-	}
-	pushed := c.tag.Digest(found.Digest.String())
-	return pushed, signer.sign(ctx, pushed)
-}
+// MediaType is that of the manifest.
+func (chart) MediaType() (types.MediaType, error) { return types.OCIManifestSchema1, nil }

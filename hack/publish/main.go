@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strings"
 	"time"
 )
@@ -44,12 +43,11 @@ func main() {
 	flag.Parse()
 	r.time = time.Unix(*seconds, 0).UTC()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx := context.Background()
 	err := r.check(ctx)
 	if err == nil && !*checkOnly {
 		err = r.publish(ctx, os.Stdout)
 	}
-	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		os.Exit(1)
@@ -60,8 +58,7 @@ func main() {
 func run(ctx context.Context, program string, args ...string) ([]byte, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
-	// Helm writes the local time into the chart's manifest, which must be the same on every machine.
-	cmd.Env = append(os.Environ(), "TZ=UTC", "SYFT_CHECK_FOR_APP_UPDATE=false")
+	cmd.Env = append(os.Environ(), "SYFT_CHECK_FOR_APP_UPDATE=false")
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {

@@ -5,19 +5,20 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
+	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"golang.org/x/mod/semver"
 )
-
-// wholeVersion is what both Helm and an image's tag take.
-var wholeVersion = regexp.MustCompile(`^v?\d+\.\d+\.\d+(-[0-9A-Za-z.-]+)?$`)
 
 // check finds the mistakes that need no binaries, since those take long to build.
 func (r release) check(ctx context.Context) error {
-	if !wholeVersion.MatchString(r.version) {
+	// The canonical form is what both Helm and an image's tag take.
+	if version := "v" + strings.TrimPrefix(r.version, "v"); semver.Canonical(version) != version {
 		return fmt.Errorf("VERSION is %q; write it like v1.2.3 or v1.2.3-rc.1", r.version)
 	}
 	if _, err := publicKeyOf(ctx, r.key); err != nil {
@@ -29,7 +30,7 @@ func (r release) check(ctx context.Context) error {
 			return err
 		}
 		if err := remote.CheckPushPermission(tag, authn.DefaultKeychain, remote.DefaultTransport); err != nil {
-			return fmt.Errorf("cannot push to %s; log in, and check that the repository exists: %w", tag.Repository, err)
+			return fmt.Errorf("cannot push to %s; check the address, your login, and that the repository exists: %w", tag.Repository, err)
 		}
 	}
 	return nil
@@ -59,11 +60,11 @@ func (r release) publish(ctx context.Context, out io.Writer) error {
 	}
 
 	for _, image := range images {
-		if _, err := image.isPublished(ctx); err != nil {
+		if _, err := isPublished(ctx, image.tag, image.index); err != nil {
 			return err
 		}
 	}
-	if _, err := chart.isPublished(ctx); err != nil {
+	if _, err := isPublished(ctx, chart.tag, chart); err != nil {
 		return err
 	}
 
@@ -98,21 +99,26 @@ func (i image) push(ctx context.Context, signer signer) error {
 	if err := signer.sign(ctx, toSign...); err != nil {
 		return err
 	}
-	published, err := i.isPublished(ctx)
-	if err != nil || published {
-		return err
-	}
-	return remote.Tag(i.tag, i.index, access(ctx)...)
+	return putTag(ctx, i.tag, i.index)
 }
 
-// isPublished fails if the tag holds another image.
-func (i image) isPublished(ctx context.Context) (bool, error) {
-	found, err := lookUp(ctx, i.tag)
-	if err != nil || found == nil {
-		return false, err
+// push gives the chart its tag only when its signature is in place.
+func (c chart) push(ctx context.Context, signer signer) (name.Digest, error) {
+	for _, blob := range []v1.Layer{c.metadata, c.archive} {
+		if err := remote.WriteLayer(c.tag.Repository, blob, access(ctx)...); err != nil {
+			return name.Digest{}, err
+		}
 	}
-	if found.Digest.String() != i.Digest {
-		return false, conflict(i.tag)
+	digest, err := partial.Digest(c)
+	if err != nil {
+		return name.Digest{}, err
 	}
-	return true, nil
+	pushed := c.tag.Digest(digest.String())
+	if err := remote.Push(pushed, c, access(ctx)...); err != nil {
+		return name.Digest{}, err
+	}
+	if err := signer.sign(ctx, pushed); err != nil {
+		return name.Digest{}, err
+	}
+	return pushed, putTag(ctx, c.tag, c)
 }

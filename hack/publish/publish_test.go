@@ -126,9 +126,15 @@ func TestRunningAgainFinishesAFailedRelease(t *testing.T) {
 			if err := r.publish(t.Context(), io.Discard); (err == nil) != (attempt == tags) {
 				t.Fatalf("referrers %t, attempt %d of %d: got %v", hasReferrers, attempt, tags, err)
 			}
+			// Whatever has a version's tag must already be signed.
+			written, _ := registry.state()
+			for _, tag := range written {
+				if strings.HasSuffix(tag, "1.2.3") {
+					verify(t, r, registry.host+"/"+tag)
+				}
+			}
 		}
 		verify(t, r, renderedImage(t, r))
-		verify(t, r, r.registry+"/"+chartPath+":1.2.3")
 
 		_, before := registry.state()
 		check(t, r.publish(t.Context(), io.Discard))
@@ -173,6 +179,8 @@ func TestMistakeIsRefusedBeforeAnythingIsPushed(t *testing.T) {
 
 		"opening the key":             func(r *release) { r.version, r.key = "v2.0.0", r.key+".missing" },
 		`VERSION is "v1.0"`:           func(r *release) { r.version = "v1.0" },
+		`VERSION is "v1.0.0-rc.01"`:   func(r *release) { r.version = "v1.0.0-rc.01" },
+		`VERSION is "v1.0.0+own"`:     func(r *release) { r.version = "v1.0.0+own" },
 		`REGISTRY is "platform"`:      func(r *release) { r.registry = "platform" },
 		`REGISTRY is "oci://`:         func(r *release) { r.registry = "oci://" + r.registry },
 		"cannot push to 127.0.0.1:1/": func(r *release) { r.registry = "127.0.0.1:1" },

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -27,19 +28,31 @@ func (r release) tagOf(repository, tag string) (name.Tag, error) {
 	return parsed, nil
 }
 
-// lookUp returns nil if the tag does not exist.
-func lookUp(ctx context.Context, tag name.Tag) (*remote.Descriptor, error) {
+// isPublished says whether the tag exists, and fails if it holds other content.
+func isPublished(ctx context.Context, tag name.Tag, content remote.Taggable) (bool, error) {
+	want, err := content.RawManifest()
+	if err != nil {
+		return false, err
+	}
 	found, err := remote.Get(tag, access(ctx)...)
 	if refusal, ok := errors.AsType[*transport.Error](err); ok && refusal.StatusCode == http.StatusNotFound {
-		return nil, nil
+		return false, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("looking for %s: %w", tag, err)
+		return false, fmt.Errorf("looking for %s: %w", tag, err)
 	}
-	return found, nil
+	if !bytes.Equal(found.Manifest, want) {
+		return false, fmt.Errorf("%s exists with other content, and is left as it is; "+
+			"choose a new VERSION, or use a git checkout of the commit, and the Go release, KUBE and PLATFORMS, that it was made with", tag)
+	}
+	return true, nil
 }
 
-func conflict(tag name.Tag) error {
-	return fmt.Errorf("%s exists with other content, and is left as it is; "+
-		"choose a new VERSION, or use the commit, Go release, KUBE and PLATFORMS that it was made with", tag)
+// putTag never writes to a tag that exists.
+func putTag(ctx context.Context, tag name.Tag, content remote.Taggable) error {
+	published, err := isPublished(ctx, tag, content)
+	if err != nil || published {
+		return err
+	}
+	return remote.Tag(tag, content, access(ctx)...)
 }
