@@ -34,8 +34,9 @@ type imageList struct {
 }
 
 type listing struct {
-	Kubernetes string `json:"kubernetes"`
-	Suffix     string `json:"suffix"`
+	Kubernetes string   `json:"kubernetes"`
+	Suffix     string   `json:"suffix"`
+	Lacks      []string `json:"lacks,omitempty"`
 	// Only a published chart has these two.
 	Repository string `json:"repository"`
 	Digest     string `json:"digest"`

@@ -95,6 +95,9 @@ func TestPublishedChartPinsASignedImageForEachMinor(t *testing.T) {
 	if got := renderedImage(t, r, "--kube-version=1.34", "--set=image.repository=example.com/own"); got != "example.com/own:v1.2.3-k8s1.34" {
 		t.Errorf("with a repository of the user's own: got %s", got)
 	}
+	if got := renderedImage(t, r, "--kube-version=1.34", "--set=args={--concurrent-node-status-updates=2}"); !strings.Contains(got, "-k8s1.36@") {
+		t.Errorf("with a flag that 1.34 lacks: got %s", got)
+	}
 
 	tag := must(r.tagOf(product, r.version+"-k8s1.34"))
 	for _, arch := range []string{"amd64", "arm64"} {

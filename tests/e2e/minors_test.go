@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
@@ -99,6 +100,56 @@ func TestModfilesAreInStep(t *testing.T) {
 	}
 }
 
+// chartImage is an entry of the chart's files/images.yaml.
+type chartImage struct {
+	Kubernetes, Suffix string
+	Lacks              []string
+}
+
+func chartImages(t *testing.T) []chartImage {
+	var listed struct{ Images []chartImage }
+	text, err := os.ReadFile(filepath.Join(root, harness.Chart, "files/images.yaml"))
+	if err == nil {
+		err = yaml.Unmarshal(text, &listed)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listed.Images
+}
+
+func builtMinor(t *testing.T) string {
+	_, minor, _ := strings.Cut(strings.TrimSpace(run(t, nil, "", managerBinary, "--version").ok(t)), "for Kubernetes ")
+	return minor
+}
+
+func flagsAndGates(t *testing.T, binary string) sets.Set[string] {
+	names, help := sets.New[string](), helpByFlag(t, binary)
+	for flag := range help {
+		names.Insert("--" + flag)
+	}
+	for _, gate := range regexp.MustCompile(`(\w+)=true\|false`).FindAllStringSubmatch(help["feature-gates"], -1) {
+		names.Insert(gate[1])
+	}
+	return names
+}
+
+// Values that worked with the last release keep working only if the chart knows which images cannot take them.
+func TestChartKnowsWhatThisBuildLacksOfTheLastRelease(t *testing.T) {
+	t.Parallel()
+	oldManager, _ := buildLastRelease(t)
+	want := flagsAndGates(t, oldManager).Difference(flagsAndGates(t, managerBinary))
+	built, listed := builtMinor(t), sets.New[string]()
+	for _, image := range chartImages(t) {
+		if image.Kubernetes == built {
+			listed.Insert(image.Lacks...)
+		}
+	}
+	if !listed.Equal(want) {
+		t.Errorf("the chart says that %s lacks %v, want %v", built, sets.List(listed), sets.List(want))
+	}
+}
+
 func TestChartAndNightlyRunListEveryMinor(t *testing.T) {
 	t.Parallel()
 	type image struct{ Kubernetes, Suffix string }
@@ -108,13 +159,12 @@ func TestChartAndNightlyRunListEveryMinor(t *testing.T) {
 	}
 	slices.SortFunc(want, func(a, b image) int { return strings.Compare(a.Kubernetes, b.Kubernetes) })
 
-	var listed struct{ Images []image }
-	text, err := os.ReadFile(filepath.Join(root, harness.Chart, "files/images.yaml"))
-	if err == nil {
-		err = yaml.Unmarshal(text, &listed)
+	var listed []image
+	for _, entry := range chartImages(t) {
+		listed = append(listed, image{entry.Kubernetes, entry.Suffix})
 	}
-	if err != nil || !slices.Equal(listed.Images, want) {
-		t.Errorf("the chart lists %v, want %v (%v)", listed.Images, want, err)
+	if !slices.Equal(listed, want) {
+		t.Errorf("the chart lists %v, want %v", listed, want)
 	}
 
 	nightly, err := os.ReadFile(filepath.Join(root, ".github/workflows/nightly.yaml"))
@@ -136,6 +186,10 @@ func TestChartTakesTheImageForTheClustersVersion(t *testing.T) {
 		{cluster: "1.37", image: `:v[\d.]+`},
 		{cluster: "1.32.5", image: `:v[\d.]+-k8s1\.34`, warning: "no image for Kubernetes 1.32, so it uses the one for 1.34. A cloud controller manager may not"},
 		{cluster: "1.40.0", image: `:v[\d.]+`, warning: `no image for Kubernetes 1.40, so it uses the one for 1.37."`},
+		{cluster: "1.34.0", values: "args: [--concurrent-node-status-updates, '4']", image: `:v[\d.]+-k8s1\.36`, warning: "1.34 that knows --concurrent-node-status-updates, so it uses the one for 1.36."},
+		{cluster: "1.36.0", values: "args: [--concurrent-node-status-updates=4]", image: `:v[\d.]+-k8s1\.36`},
+		{cluster: "1.35.0", values: "args: ['--feature-gates=NativeHistograms=false,EtcdRangeStream=true']", image: `:v[\d.]+`, warning: "so take that out of args"},
+		{cluster: "1.34.0", values: "args: null", image: `:v[\d.]+-k8s1\.34`},
 		{cluster: "1.32.5", values: "mode: standalone", image: `:v[\d.]+`},
 		{cluster: "1.32.5", values: "image: {tag: mine}", image: ":mine"},
 		{cluster: "1.32.5", values: "image: {tag: mine, digest: " + digest + "}", image: "@" + digest},
@@ -153,7 +207,7 @@ func TestChartTakesTheImageForTheClustersVersion(t *testing.T) {
 }
 
 func TestOnlyAnInProcessBuildWarnsOfAnOlderAPIServer(t *testing.T) {
-	_, built, _ := strings.Cut(strings.TrimSpace(run(t, nil, "", managerBinary, "--version").ok(t)), "for Kubernetes ")
+	built := builtMinor(t)
 	for mode, flags := range map[string][]string{"in-process": harness.InProcessFlags(), "standalone": harness.StandaloneFlags()} {
 		t.Run(mode, func(t *testing.T) {
 			e := newEnv(t)
