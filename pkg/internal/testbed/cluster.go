@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -28,6 +29,10 @@ import (
 )
 
 var nodeResource = v1.SchemeGroupVersion.WithResource("nodes")
+
+// The fake's watch panics and loses the event when its buffer is full. On a busy machine, the
+// workers can write every Node before the informer reads one, so the usual 100 are too few.
+func init() { watch.DefaultChanSize = 10_000 }
 
 // Cluster is client-go's fake, with resource versions and merge patches for Nodes.
 type Cluster struct {
