@@ -64,7 +64,8 @@ install: ## Install the kubectl plugin into Go's bin directory.
 test: ## Run the unit, property and end-to-end tests. Takes KUBE.
 	@hack/tool.sh kubernetes >/dev/null
 	@hack/tool.sh helm >/dev/null
-	$(GO_TEST) ./...
+# The longest package is named first, so that it starts first.
+	$(GO_TEST) ./tests/e2e ./...
 
 test-race: ## Run the packages' tests, and the binary under faults, with the race detector.
 	CGO_ENABLED=1 $(GO_TEST) -race -skip 'InTheModel|OfTheModel' ./pkg/...

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,14 +18,19 @@ import (
 // lastRelease is the commit that a rollback leads to.
 const lastRelease = "e6835e8"
 
+// buildingLastRelease lets one test build at a time, so that the others find the commands up to date.
+var buildingLastRelease sync.Mutex
+
 // buildLastRelease builds its commands from the repository's history.
 func buildLastRelease(t *testing.T) (manager, plugin string) {
-	dir := t.TempDir()
+	buildingLastRelease.Lock()
+	defer buildingLastRelease.Unlock()
+	dir, bin := t.TempDir(), filepath.Join(root, "bin", lastRelease)
 	archive := filepath.Join(dir, "source.tar")
 	if out, err := exec.CommandContext(t.Context(), "git", "-C", root, "archive", "--output", archive, lastRelease).CombinedOutput(); err != nil {
 		t.Skipf("this checkout has no commit %s: %v: %s", lastRelease, err, out)
 	}
-	for _, command := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-o", "bin/", "./cmd/..."}} {
+	for _, command := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-o", bin + "/", "./cmd/..."}} {
 		cmd := exec.CommandContext(t.Context(), command[0], command[1:]...)
 		// The release has its own go.mod, whichever minor is being tested.
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -modfile=go.mod")
@@ -32,7 +38,7 @@ func buildLastRelease(t *testing.T) (manager, plugin string) {
 			t.Fatalf("%v: %v: %s", command, err, out)
 		}
 	}
-	return filepath.Join(dir, "bin", filepath.Base(managerBinary)), filepath.Join(dir, "bin", filepath.Base(pluginBinary))
+	return filepath.Join(bin, filepath.Base(managerBinary)), filepath.Join(bin, filepath.Base(pluginBinary))
 }
 
 func TestReleasesTakeOverEachOthersPause(t *testing.T) {
