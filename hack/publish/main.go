@@ -13,7 +13,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -43,11 +45,13 @@ func main() {
 	flag.Parse()
 	r.time = time.Unix(*seconds, 0).UTC()
 
-	ctx := context.Background()
+	// An interrupt ends the work through the context, so that the temporary files are removed.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := r.check(ctx)
 	if err == nil && !*checkOnly {
 		err = r.publish(ctx, os.Stdout)
 	}
+	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "Error:", err)
 		os.Exit(1)
