@@ -3,6 +3,7 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"io/fs"
@@ -38,12 +39,16 @@ type part struct {
 }
 
 // buildImages returns an image for each minor that the chart lists and that has binaries.
-func (r release) buildImages() (images []image, err error) {
+func (r release) buildImages(ctx context.Context) (images []image, err error) {
 	listings, err := r.readListings()
 	if err != nil {
 		return nil, err
 	}
 	for _, listed := range listings {
+		// Compressing a binary takes seconds, so an interrupt should not wait for all of them.
+		if err := context.Cause(ctx); err != nil {
+			return nil, err
+		}
 		built, err := r.buildImage(listed)
 		if err != nil {
 			return nil, err

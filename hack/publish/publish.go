@@ -50,7 +50,7 @@ func (r release) publish(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	images, err := r.buildImages()
+	images, err := r.buildImages(ctx)
 	if err != nil {
 		return err
 	}

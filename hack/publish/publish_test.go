@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -144,6 +146,23 @@ func TestRunningAgainFinishesAFailedRelease(t *testing.T) {
 		if _, after := registry.state(); after != before {
 			t.Errorf("referrers %t: a run with nothing left to do wrote %d manifests", hasReferrers, after-before)
 		}
+	}
+}
+
+func TestInterruptStopsTheBuildAndLeavesNoFiles(t *testing.T) {
+	r := newRelease(t, newRegistry(t, true), "1.37/linux/amd64")
+	r.key = ""
+	temporary := t.TempDir()
+	t.Setenv("TMPDIR", temporary)
+	interrupt := errors.New("interrupted")
+	ctx, cancel := context.WithCancelCause(t.Context())
+	cancel(interrupt)
+
+	if err := r.publish(ctx, io.Discard); !errors.Is(err, interrupt) {
+		t.Errorf("got %v, want %v", err, interrupt)
+	}
+	if left := must(os.ReadDir(temporary)); len(left) > 0 {
+		t.Errorf("left behind: %v", left)
 	}
 }
 
