@@ -101,6 +101,8 @@ fuzz: ## Fuzz each parser for FUZZTIME.
 		done; \
 	done
 
+# golangci-lint caches its findings with their absolute paths, so each checkout needs a cache of its own.
+lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aws-node-labeler/lint$(CURDIR)
 lint: ## Run gofmt, go vet, golangci-lint, helm lint and actionlint, on tests too.
 	@unformatted=$$(gofmt -l cmd hack pkg tests); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	$(foreach minor,$(MINORS),go mod tidy -diff '-modfile=$(call modfile,$(minor))' &&) true
