@@ -128,6 +128,19 @@ func TestPreflightHasThePodsSettings(t *testing.T) {
 	}
 }
 
+// Flux's helm-controller crashes when a hook with this annotation fails, and again at each
+// restart. It then reconciles no release in the whole cluster.
+func TestNoHookAsksHelmToPrintItsLog(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"in-process", "standalone"} {
+		manifests := render(t, chartFeatures+"mode: "+mode)
+		contains(t, manifests, "helm.sh/hook: ")
+		if strings.Contains(manifests, "helm.sh/hook-output-log-policy") {
+			t.Errorf("in %s mode, a hook has a log policy", mode)
+		}
+	}
+}
+
 func TestPreflightLandsOnATaintedNodeButNotOnADeadOne(t *testing.T) {
 	e := newPrivateEnv(t)
 	e.schedule()

@@ -40,7 +40,6 @@ metadata:
       {{- if not (include "labeler.standalone" .) }} Were the values left out? EKS needs mode: standalone.{{ end }}
     helm.sh/hook: pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
 spec:
   restartPolicy: Never
   automountServiceAccountToken: false
