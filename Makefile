@@ -50,7 +50,7 @@ RUNS ?= 3
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel=4 -timeout=45m
 
-.PHONY: help build install test test-race test-moto test-terraform test-monitoring test-publish soak fuzz lint vulncheck generate demo bench version release publish image clean
+.PHONY: help build install test test-quick test-race test-moto test-terraform test-monitoring test-publish soak fuzz lint vulncheck generate demo bench version release publish image clean
 
 help: ## Show this list.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -66,6 +66,10 @@ test: ## Run the unit, property and end-to-end tests. Takes KUBE.
 	@hack/tool.sh helm >/dev/null
 # The longest package is named first, so that it starts first.
 	$(GO_TEST) ./tests/e2e ./...
+
+test-quick: ## Run the packages' tests, and the checks of the chart and the manual that need no cluster.
+	@hack/tool.sh helm >/dev/null
+	$(GO_TEST) -short ./...
 
 test-race: ## Run the packages' tests, and the binary under faults, with the race detector.
 	CGO_ENABLED=1 $(GO_TEST) -race -skip 'InTheModel|OfTheModel' ./pkg/...

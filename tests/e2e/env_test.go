@@ -65,15 +65,16 @@ func newEnv(t *testing.T) *env {
 }
 
 // newPrivateEnv is for tests that leave their cluster unfit for others.
-func newPrivateEnv(t *testing.T) *env {
+func newPrivateEnv(t *testing.T, apiServerFlags ...string) *env {
 	t.Parallel()
-	cluster := startCluster(t)
+	cluster := startCluster(t, apiServerFlags...)
 	t.Cleanup(cluster.Stop)
 	return envOn(t, cluster)
 }
 
 // newFullEnv has kube-controller-manager too, so a NoExecute taint really evicts.
 func newFullEnv(t *testing.T, apiServerFlags ...string) *env {
+	skipIfQuick(t)
 	t.Parallel()
 	cluster, err := harness.StartFullCluster(t.Context(), kubeBin, apiServerFlags...)
 	if err != nil {

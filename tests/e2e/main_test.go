@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"sync"
@@ -28,11 +29,14 @@ func TestMain(m *testing.M) {
 	ctx := context.Background()
 	var errs [6]error
 	root, errs[0] = harness.Root()
-	kubeBin, errs[1] = harness.Tool(ctx, "kubernetes")
-	managerBinary, errs[2] = harness.Build(ctx, harness.ManagerCommand)
-	pluginBinary, errs[3] = harness.Build(ctx, harness.PluginCommand)
-	stockBinary, errs[4] = harness.Build(ctx, harness.StockCommand)
-	helmBin, errs[5] = harness.Tool(ctx, "helm")
+	managerBinary, errs[1] = harness.Build(ctx, harness.ManagerCommand)
+	pluginBinary, errs[2] = harness.Build(ctx, harness.PluginCommand)
+	helmBin, errs[3] = harness.Tool(ctx, "helm")
+	flag.Parse()
+	if !testing.Short() {
+		kubeBin, errs[4] = harness.Tool(ctx, "kubernetes")
+		stockBinary, errs[5] = harness.Build(ctx, harness.StockCommand)
+	}
 	if err := errors.Join(errs[:]...); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -44,8 +48,16 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func startCluster(t *testing.T) *harness.Cluster {
-	cluster, err := harness.StartCluster(t.Context(), kubeBin)
+// skipIfQuick is for the tests that need the Kubernetes programs or the stock controller manager.
+func skipIfQuick(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make test-quick leaves this out")
+	}
+}
+
+func startCluster(t *testing.T, apiServerFlags ...string) *harness.Cluster {
+	skipIfQuick(t)
+	cluster, err := harness.StartCluster(t.Context(), kubeBin, apiServerFlags...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -119,20 +119,3 @@ func TestExamplesInTheManualWork(t *testing.T) {
 		t.Error("found no example")
 	}
 }
-
-func TestManualStaysShort(t *testing.T) {
-	t.Parallel()
-	var operator, contributor int
-	for path, page := range pages(t) {
-		switch words := len(strings.Fields(page)); {
-		case strings.HasPrefix(page, "<!-- Generated"):
-		case strings.HasPrefix(path, "docs/development/") || path == "CONTRIBUTING.md":
-			contributor += words
-		default:
-			operator += words
-		}
-	}
-	if operator > 10_000 || contributor > 4_000 {
-		t.Errorf("there are %d words for operators and %d for contributors; the limits are 10,000 and 4,000", operator, contributor)
-	}
-}

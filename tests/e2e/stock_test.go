@@ -34,6 +34,7 @@ func helpByFlag(t *testing.T, binary string) map[string]string {
 }
 
 func TestFlagsAndControllersAreThoseOfTheStockCommand(t *testing.T) {
+	skipIfQuick(t)
 	t.Parallel()
 	stock, ours := helpByFlag(t, stockBinary), helpByFlag(t, managerBinary)
 	if len(stock) < 50 {

@@ -36,9 +36,9 @@ type Cluster struct {
 
 // StartCluster starts the programs in bin, a directory from Tool. Nothing but the
 // product writes to its Nodes, so a test can count their versions.
-func StartCluster(ctx context.Context, bin string) (*Cluster, error) {
+func StartCluster(ctx context.Context, bin string, apiServerFlags ...string) (*Cluster, error) {
 	// These two need kube-controller-manager to finish their work.
-	return startCluster(ctx, bin, []string{"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"})
+	return startCluster(ctx, bin, append([]string{"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount"}, apiServerFlags...))
 }
 
 // StartFullCluster also runs kube-controller-manager, with all default admission

@@ -59,9 +59,17 @@ type fleet struct {
 	names   []string
 }
 
+// sequences returns how many of a model's sequences to run. make test-quick runs a tenth.
+func sequences(n int) int {
+	if testing.Short() {
+		return max(1, n/10)
+	}
+	return n
+}
+
 // TestLimitHoldsInTheModel checks the three invariants of docs/status.md.
 func TestLimitHoldsInTheModel(t *testing.T) {
-	for i := range *modelFleets {
+	for i := range sequences(*modelFleets) {
 		t.Run(fmt.Sprint(i), func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
 				f := newFleet(b, uint64(i), noFault)

@@ -71,7 +71,7 @@ type world struct {
 // TestPromisesHoldInTheModel takes Nodes through random lives, and checks the promises at
 // each write and after each step. Every other life has a limit, which its one Node never reaches.
 func TestPromisesHoldInTheModel(t *testing.T) {
-	for join := range *modelJoins {
+	for join := range sequences(*modelJoins) {
 		t.Run(fmt.Sprint(join), func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
 				w := &world{rig: rig{Bed: b, stop: func() {}}, rand: rand.New(rand.NewPCG(*modelSeed, uint64(join))), limited: join%2 == 1}

@@ -43,7 +43,7 @@ type marksModel struct {
 }
 
 func TestMarksFollowTheirFactsInTheModel(t *testing.T) {
-	for run := range uint64(*modelFleets / 2) {
+	for run := range uint64(sequences(*modelFleets / 2)) {
 		t.Run(fmt.Sprint(run), func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
 				m := &marksModel{random: rand.New(rand.NewPCG(*modelSeed, run))}
