@@ -155,3 +155,18 @@ func TestDryRunShowsInheritedTags(t *testing.T) {
 	}
 	e.hasVersions(name, 1)
 }
+
+func TestInheritingATagThatARuleReadsRelabelsNoNode(t *testing.T) {
+	e := newEnv(t)
+	e.aws.Tag("web", tags{"Team": "web"})
+	own, bare := e.aws.Launch(fakeaws.Instance{Group: "web", Tags: tags{"Team": "finance"}}), e.aws.Launch(fakeaws.Instance{Group: "web"})
+	e.standalone(fastResync, inheritTeam, "--controllers=instance-tagger", "--feature-gates=InstanceTagger=true",
+		policyFlag(t, "rules: [{labels: {team: '${tag:Team}'}}]"))
+	name := e.join(own, harness.Startup)
+	e.join(bare, harness.Startup)
+	e.waitEvent(name, "TaggingFailed", `someone else has set it to "finance"`)
+	e.waitTags(bare.ID, tags{"Team": "web"})
+	e.noMoreWrites()
+	e.waitTags(own.ID, tags{"Team": "finance"})
+	e.opensWith(name, label("team", "finance"))
+}

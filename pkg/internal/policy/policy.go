@@ -47,8 +47,8 @@ type Policy struct {
 	// ReadsAttachments is set if the instances' volumes and interfaces must be known.
 	ReadsAttachments bool
 
-	// referenced has the facts that the rules and the instance tags refer to.
-	referenced sets.Set[Fact]
+	// ruleFacts has the facts that the rules refer to, and tagFacts those that the instance tags do.
+	ruleFacts, tagFacts sets.Set[Fact]
 	// ruleKinds has the kinds of fact that the rules need, and tagKinds those that the tagger needs.
 	ruleKinds, tagKinds sets.Set[FactKind]
 	// changing has the facts in use that change while a Node runs.
@@ -116,12 +116,17 @@ func (p *Policy) CheckClusterID() error {
 	return nil
 }
 
-// reads reports whether the tag with this key can affect a label, a taint or
-// another tag.
-func (p *Policy) reads(tagKey string) bool {
+// LabelerReads reports whether the instance's tag with this key can affect its Node's labels,
+// annotations or taints.
+func (p *Policy) LabelerReads(tagKey string) bool {
 	return p.Copies(tagKey) ||
 		slices.ContainsFunc(p.Imports, func(i Import) bool { return i.Tag == tagKey }) ||
-		p.referenced.Has(Fact{Kind: FactTag, Key: tagKey})
+		p.ruleFacts.Has(Fact{Kind: FactTag, Key: tagKey})
+}
+
+// reads reports whether the tag with this key can affect the Node or another tag.
+func (p *Policy) reads(tagKey string) bool {
+	return p.LabelerReads(tagKey) || p.tagFacts.Has(Fact{Kind: FactTag, Key: tagKey})
 }
 
 // ReadsAlike returns a tag key that the policy reads, and that differs from this
@@ -146,15 +151,17 @@ func (p *Policy) ReadsAlike(tagKey string) (string, bool) {
 
 // index fills in the sets that the methods above look up.
 func (p *Policy) index(specs []FactSpec) {
-	p.referenced = sets.New(p.Facts()...)
+	p.ruleFacts, p.tagFacts = sets.New[Fact](), sets.New[Fact]()
 	p.ruleKinds, p.tagKinds, p.changing = sets.New[FactKind](), sets.New[FactKind](), map[FactKind]FactSpec{}
 	for _, rule := range p.Rules {
 		for _, fact := range rule.facts() {
+			p.ruleFacts.Insert(fact)
 			p.ruleKinds.Insert(fact.Kind)
 		}
 	}
 	for _, tag := range p.InstanceTags {
 		for _, fact := range tag.Value.Facts() {
+			p.tagFacts.Insert(fact)
 			p.tagKinds.Insert(fact.Kind)
 		}
 	}

@@ -96,6 +96,11 @@ func ForResource(p *policy.Policy, in Input) Result {
 		if problem := in.checkTag(want.Key, want.Value, present || room > 0); want.Presence == policy.Present && problem != "" {
 			r.Problems = append(r.Problems, fmt.Sprintf("tag %q on %s: %s", want.Key, in.Resource.ID, problem))
 			want.Presence = policy.Absent
+		} else if in.wouldRelabel(p, want) {
+			r.Problems = append(r.Problems, fmt.Sprintf("tag %q on %s: someone else has set it to %q and the labeler reads it, so it is not replaced with %q; "+
+				"delete the tag to hand it to the tagger, or have the tagger write another key", want.Key, in.Resource.ID, actual, want.Value))
+			// The tag and any claim on it stay as they are, as for a source that cannot be read.
+			want.Presence = policy.Unread
 		} else {
 			r.Values = append(r.Values, want)
 		}
@@ -166,6 +171,19 @@ func (r Result) Writes() map[string]string {
 	tags := maps.Clone(r.Create)
 	maps.Copy(tags, r.Restore)
 	return tags
+}
+
+// wouldRelabel reports whether the write would replace someone else's value of a tag that the
+// labeler reads. That would change the Node, and taking the tagger out again would not undo it.
+func (in Input) wouldRelabel(p *policy.Policy, want Value) bool {
+	actual, present := in.Actual[want.Key]
+	if want.Presence != policy.Present || !present || actual == want.Value {
+		return false
+	}
+	if claim, claimed := in.Claims[want.Key]; claimed && claim.covers(actual) {
+		return false
+	}
+	return in.Resource.Type == policy.ResourceInstance && p.LabelerReads(want.Key)
 }
 
 // checkTag returns the reason why EC2 would refuse the tag, or "". A refusal would fail a

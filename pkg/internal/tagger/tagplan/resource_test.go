@@ -1,6 +1,7 @@
 package tagplan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -154,4 +155,41 @@ func instanceWith(more tags) *machine.Instance {
 
 func nodeWith(labels tags) *v1.Node {
 	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: tags{}}}
+}
+
+func TestSomeoneElsesValueOfATagThatTheLabelerReadsStays(t *testing.T) {
+	const inherit = "--instance-tagger-inherit-tags=Team"
+	const rule = "rules: [{labels: {team: '${tag:Team}'}}]"
+	ours := Claims{"Team": {Value: "old"}}
+	for name, test := range map[string]struct {
+		reader   string
+		resource policy.ResourceType
+		actual   tags
+		claims   Claims
+		written  bool
+	}{
+		"read by a rule":          {reader: rule, actual: tags{"Team": "finance"}},
+		"read by a match":         {reader: "rules: [{match: {'tag:Team': a}, taints: [{key: a, effect: NoSchedule}]}]", actual: tags{"Team": "finance"}},
+		"imported":                {reader: "importTags: [Team]", actual: tags{"Team": "finance"}},
+		"copied":                  {reader: "allowedPrefixes: [Team]", actual: tags{"Team": ""}},
+		"ours, and edited since":  {reader: rule, actual: tags{"Team": "finance"}, claims: ours},
+		"ours":                    {reader: rule, actual: tags{"Team": "old"}, claims: ours, written: true},
+		"absent":                  {reader: rule, written: true},
+		"on a volume":             {reader: rule, resource: policy.ResourceVolume, actual: tags{"Team": "finance"}, written: true},
+		"read only on the group":  {reader: "rules: [{labels: {team: '${group-tag:Team}'}}]", actual: tags{"Team": "finance"}, written: true},
+		"read only by the tagger": {reader: "instanceTags: {Copy: '${tag:Team}'}", actual: tags{"Team": "finance"}, written: true},
+	} {
+		instance := instanceWith(nil)
+		instance.Related = map[policy.FactKind]tags{policy.FactGroupTag: {"Team": "ml"}}
+		got := ForResource(testbed.Policy(t, inherit, test.reader), Input{
+			Sources:  Sources{Node: nodeWith(nil), Instance: instance},
+			Resource: Resource{Type: cmp.Or(test.resource, policy.ResourceInstance)}, Actual: test.actual, Claims: test.claims,
+		})
+		if test.written && (got.Create["Team"] != "ml" || len(got.Problems) > 0) {
+			t.Errorf("%s: the tag is not written: %+v", name, got)
+		}
+		if !test.written && (len(got.Changes) > 0 || len(got.Problems) != 1 || len(got.Claims) != len(test.claims)) {
+			t.Errorf("%s: want no write, one problem and the same claims, but got %+v", name, got)
+		}
+	}
 }
