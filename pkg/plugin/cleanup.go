@@ -17,9 +17,13 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 )
 
-const kindRecord plan.Kind = "record"
+const (
+	kindRecord plan.Kind = "record"
+	resultKept           = "kept"
+)
 
 func newCleanupCommand(o *options) *cobra.Command {
 	var confirm, withTags bool
@@ -27,15 +31,18 @@ func newCleanupCommand(o *options) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cleanup [NODE...]",
 		Short: "Remove the labels, annotations, taints and records that the controllers set",
-		Long: `Remove the labels, annotations, taints and records that the controllers set, and the startup
-taint. Without --confirm it only shows what it would remove.
+		Long: `Remove the labels, annotations, taints and records that the controllers set, and any
+hold. Without --confirm it only shows what it would remove.
 
 Stop the controllers first, or they put it all back.
 
-Tags in AWS stay unless you add --tags. Decide that now: the record of which tags the
-tagger wrote is removed in either case. For --tags you need ec2:DescribeInstances,
-DescribeTags, CreateTags and DeleteTags. If a Node's tags cannot all be removed, it keeps
-its labels and records so that you can try again, and the exit code is 1.`,
+Tags in AWS stay unless you add --tags. Decide that now, because the record of which tags
+the tagger wrote is removed too. That record is kept only if it has the earlier value of a
+tag that the tagger replaced, so that --tags can still put the value back.
+
+For --tags you need ec2:DescribeInstances, DescribeTags, CreateTags and DeleteTags. If a
+Node's tags cannot all be removed, it keeps its labels and records so that you can try
+again, and the exit code is 1.`,
 		ValidArgsFunction: o.completeNodes,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			s, origin, err := o.connect(cmd)
@@ -62,7 +69,7 @@ its labels and records so that you can try again, and the exit code is 1.`,
 					return err
 				}
 			} else if slices.ContainsFunc(found, func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] != "" }) {
-				note(cmd, "Without --tags, the tagger's tags stay in AWS, and the record of which they are is removed.")
+				note(cmd, "Without --tags, the tagger's tags stay in AWS. The record of which they are is removed, unless it has the earlier value of one.")
 			}
 
 			// A failure still shows what was removed before it.
@@ -101,13 +108,13 @@ func (s session) cleanAll(found []v1.Node, untagged map[string]*untagging, confi
 		if confirm {
 			progress.show("Cleaning Nodes", i, len(found))
 			var err error
-			if node, err = clean(s.cmd.Context(), s.kube, s.policy, node); apierrors.IsNotFound(err) {
+			if node, err = clean(s.cmd.Context(), s.kube, s.policy, node, tags); apierrors.IsNotFound(err) {
 				continue
 			} else if err != nil {
 				return doc, fmt.Errorf("stopped after %d of %d Nodes: %w", i, len(found), err)
 			}
 		}
-		report := cleanupReport(s.policy, node)
+		report := cleanupReport(s.policy, node, tags)
 		if report.Entries = append(report.Entries, tags.entries...); len(report.Entries) > 0 || report.Unknown != "" {
 			doc.Nodes = append(doc.Nodes, report)
 		}
@@ -119,7 +126,7 @@ func (s session) cleanAll(found []v1.Node, untagged map[string]*untagging, confi
 }
 
 // clean returns the version of the Node that it cleaned.
-func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, node *v1.Node) (*v1.Node, error) {
+func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, node *v1.Node, tags *untagging) (*v1.Node, error) {
 	stale := false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() (err error) {
 		if stale {
@@ -128,7 +135,7 @@ func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, n
 			}
 		}
 		stale = true
-		if next := plan.Cleanup(p, node).Node; plan.Differs(node, next) {
+		if next := planCleanup(p, node, tags).Node; plan.Differs(node, next) {
 			return nodes.Patch(ctx, client, node, next)
 		}
 		return nil
@@ -136,8 +143,17 @@ func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, n
 	return node, err
 }
 
-func cleanupReport(p *policy.Policy, node *v1.Node) nodeReport {
+// planCleanup removes the tagger's record too, unless that would lose a replaced tag for good.
+func planCleanup(p *policy.Policy, node *v1.Node, tags *untagging) plan.Result {
 	result := plan.Cleanup(p, node)
+	if result.Record != plan.RecordNewer && !tagplan.HasOnlyCopy(node, tags.undone) {
+		result.Node = plan.WithoutTagRecord(result.Node)
+	}
+	return result
+}
+
+func cleanupReport(p *policy.Policy, node *v1.Node, tags *untagging) nodeReport {
+	result := planCleanup(p, node, tags)
 	report := nodeReport{Node: node.Name, Record: result.Record, Entries: entriesOf(nil, result.Changes)}
 	if result.Record == plan.RecordNewer {
 		report.Unknown = newerRecord
@@ -146,6 +162,12 @@ func cleanupReport(p *policy.Policy, node *v1.Node) nodeReport {
 		if node.Annotations[key] != result.Node.Annotations[key] {
 			report.Entries = append(report.Entries, entry{Kind: kindRecord, Target: key, Result: string(plan.Remove)})
 		}
+	}
+	if tagplan.HasOnlyCopy(node, tags.undone) {
+		report.Entries = append(report.Entries, entry{
+			Kind: kindRecord, Target: plan.TagRecordAnnotation, Result: resultKept,
+			Detail: "it has the only copy of a tag's earlier value; put that back with --tags, or read it from the annotation",
+		})
 	}
 	return report
 }

@@ -192,7 +192,7 @@ func (d planDocument) rows() [][]string {
 		}
 		for _, e := range r.Entries {
 			result := e.result()
-			if e.Result == resultUnknown {
+			if e.Result == resultUnknown || e.Result == resultKept {
 				result += ": " + e.Detail
 			}
 			rows = append(rows, []string{r.Node, e.source(), e.yields(), result})

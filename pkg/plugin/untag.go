@@ -17,6 +17,8 @@ import (
 type untagging struct {
 	entries []entry
 	writes  []*tagger.Write
+	// undone has the claims that the writes undo, by resource ID.
+	undone map[string]tagplan.Claims
 	// obstacle says why some tags stay. The Node's record then stays too, for another try.
 	obstacle string
 }
@@ -70,12 +72,13 @@ func planUntagging(p *policy.Policy, s subject) *untagging {
 		return &untagging{obstacle: err.Error()}
 	}
 
-	u := &untagging{}
+	u := &untagging{undone: map[string]tagplan.Claims{}}
 	for _, resource := range tagplan.AllResources(s.instance) {
 		for _, key := range record.Doubted[resource.ID] {
 			// A kubelet could have put any of its instance's tags into a record that has no seal.
 			u.obstacle = fmt.Sprintf("the record names the tag %q on %s, but has no seal to prove it; give the flags or --values that the tagger wrote it under", key, resource.ID)
 		}
+		u.undone[resource.ID] = record.Claims[resource.ID]
 		result := tagplan.Undo(record.Claims[resource.ID], s.resourceTags[resource.ID])
 		u.entries, u.writes = append(u.entries, tagChangeEntries(resource, result)...), append(u.writes, tagger.WritesOf(resource, result)...)
 	}

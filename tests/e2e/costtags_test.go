@@ -96,6 +96,9 @@ func TestRecipeCostByNodegroup(t *testing.T) {
 	e.hasEvents(name)
 	m.Kill()
 
+	t.Log("cleanup without --tags keeps the only copy of the tag that was replaced")
+	contains(t, squeeze(e.plugin("cleanup", "--confirm").ok(t)), "record "+ns+"tagger-record kept: it has the only copy")
+
 	t.Log("cleanup changes nothing without --confirm, and keeps the record of what it cannot remove")
 	contains(t, e.plugin("cleanup", "--tags").ok(t), "tag Team=template on "+instance.ID, "tag CostCenter=R&D 7 on "+volume)
 	e.waitTags(instance.ID, tags{"Team": "ml"})

@@ -208,7 +208,7 @@ func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
 	return Result{Node: next, Changes: diff(node, next), original: node}
 }
 
-// Cleanup plans the removal of all that either controller put on the Node.
+// Cleanup plans the removal of all that the labeler put on the Node.
 func Cleanup(p *policy.Policy, node *v1.Node) Result {
 	owned, state := readRecord(p, node, nil)
 	if state == RecordNewer {
@@ -221,7 +221,7 @@ func Cleanup(p *policy.Policy, node *v1.Node) Result {
 	removeStartupTaint(p, e.node)
 	newRecord().write(e.node, false)
 	notes{}.write(e.node)
-	return Result{Node: WithoutTagRecord(e.node), Changes: diff(node, e.node), Record: state}
+	return Result{Node: e.node, Changes: diff(node, e.node), Record: state}
 }
 
 // edit holds the working state while one Node is planned.

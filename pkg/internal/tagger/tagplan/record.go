@@ -106,6 +106,24 @@ func ReadRecord(p *policy.Policy, node *v1.Node) (Record, bool) {
 	return record, true
 }
 
+// HasOnlyCopy reports whether the Node's record has the earlier value of a replaced tag, apart
+// from the claims that have been undone, which are by resource ID. It goes by the annotation
+// whether or not that is sealed, since a value that cannot be trusted is still worth keeping.
+func HasOnlyCopy(node *v1.Node, undone map[string]Claims) bool {
+	var stored storedRecord
+	// What can be read of a damaged record still counts.
+	_ = json.Unmarshal([]byte(node.Annotations[plan.TagRecordAnnotation]), &stored)
+	for id, replaced := range stored.Replaced {
+		for key := range replaced {
+			if undone[id][key].Replaced == nil {
+				return true
+			}
+		}
+	}
+	// A later release may keep such values in another field.
+	return stored.Version > recordVersion
+}
+
 func (r *Record) doubt(id, key string) {
 	if r.Doubted == nil {
 		r.Doubted = map[string][]string{}
