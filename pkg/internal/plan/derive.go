@@ -67,7 +67,7 @@ func (w *wanted) withdraw(slot Slot) {
 
 func derive(p *policy.Policy, nodeName string, instance *machine.Instance) wanted {
 	w := wanted{
-		outcomes: candidates(p, instance),
+		outcomes: judged(p, candidates(p, instance)),
 		labels:   map[string]*Outcome{},
 		taints:   map[taintID]*Outcome{},
 		identity: CheckIdentity(p, nodeName, instance),
@@ -78,9 +78,6 @@ func derive(p *policy.Policy, nodeName string, instance *machine.Instance) wante
 	}
 	for i := range slices.Backward(w.outcomes) {
 		o := &w.outcomes[i]
-		if o.Verdict == "" {
-			judge(p, o)
-		}
 		switch {
 		case o.Verdict != Applied:
 		case o.Kind == KindTaint:
@@ -111,6 +108,28 @@ func claim[K comparable](winners map[K]*Outcome, key K, o *Outcome) {
 // has reports whether some outcome matches.
 func (w *wanted) has(matches func(Outcome) bool) bool {
 	return slices.ContainsFunc(w.outcomes, matches)
+}
+
+// judged gives each candidate its verdict. A taint whose value is refused is followed by the same
+// taint with an empty value, because a Node that should be dedicated must not open to all pods.
+func judged(p *policy.Policy, outcomes []Outcome) []Outcome {
+	for i := range slices.Backward(outcomes) {
+		o := &outcomes[i]
+		if o.Verdict == "" {
+			judge(p, o)
+		}
+		if !o.hasBadTaintValue() {
+			continue
+		}
+		emptied := *o
+		emptied.Value, emptied.Verdict, emptied.Detail = "", "", ""
+		judge(p, &emptied)
+		if emptied.Verdict == Applied {
+			o.Detail += "; until then, the taint is set with an empty value"
+			outcomes = slices.Insert(outcomes, i+1, emptied)
+		}
+	}
+	return outcomes
 }
 
 // judge gives a candidate its verdict, by its final key and value.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,7 +72,22 @@ func TestJoiningNode(t *testing.T) {
 		"taint tags that sanitizing must not repair": {
 			args: []string{autoscalerTags, sanitizing},
 			tags: tags{caTaint + "a": "a:NoSchedule,b:NoExecute", caTaint + "b": "b=true:NoSchedule", caTaint + "c": "a b:NoSchedule"},
-			want: "c=a-b:NoSchedule", warn: []string{"invalid taint: one tag for each taint", "invalid taint: write VALUE:Effect"},
+			want: "a:NoExecute b:NoSchedule c=a-b:NoSchedule", warn: []string{"invalid taint: one tag for each taint", "invalid taint: write VALUE:Effect"},
+		},
+		"a taint outlasts a bad value": {
+			args: []string{autoscalerTags, `rules:
+- taints:
+  - {key: space, value: '${tag:Team}', effect: NoSchedule}
+  - {key: long, value: '${tag:Long}', effect: NoExecute}
+  - {key: unsanitizable, value: '${tag:Kanji|sanitize}', effect: PreferNoSchedule}`},
+			tags: tags{"Team": "Data Platform", "Long": strings.Repeat("a", 64), "Kanji": "日本", caTaint + "tagged": "a b:NoSchedule"},
+			want: "long:NoExecute space:NoSchedule tagged:NoSchedule unsanitizable:PreferNoSchedule",
+			warn: slices.Repeat([]string{"invalid value: the taint is set with an empty value"}, 4),
+		},
+		"a bad value does not get a refused taint through": {
+			args: []string{autoscalerTags, "--node-labeler-denied-prefixes=denied"},
+			tags: tags{caTaint + "denied": "a=b:NoSchedule", caTaint + role + "master": "a=b:NoSchedule", caTaint + "a b": "a b:NoSchedule"},
+			warn: []string{"invalid key: rename it", "invalid taint: write VALUE:Effect", "invalid taint: write VALUE:Effect"},
 		},
 		"hints for the autoscaler": {
 			args: []string{autoscalerTags, "--node-labeler-denied-prefixes=denied", allow + "topology.ebs.csi.aws.com,nvidia.com/gpu.count"},

@@ -145,6 +145,11 @@ func (o Outcome) taint() v1.Taint {
 	return v1.Taint{Key: o.Key, Value: o.Value, Effect: o.Effect}
 }
 
+// hasBadTaintValue reports whether a taint is refused although its effect is known.
+func (o Outcome) hasBadTaintValue() bool {
+	return o.Kind == KindTaint && o.Effect != "" && (o.Verdict == InvalidValue || o.Verdict == InvalidTaint)
+}
+
 func (o Outcome) slot() Slot {
 	if o.Kind == KindTaint {
 		return idOf(o.taint()).slot()

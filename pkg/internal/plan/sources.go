@@ -64,13 +64,15 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 		}
 	case "taint":
 		outcome.Kind = KindTaint
-		if taintValue, effect, err := policy.ParseTaintValue(value); err != nil {
+		taintValue, effect, err := policy.ParseTaintValue(value)
+		if err != nil {
 			outcome.refuse(InvalidTaint, err.Error())
-		} else if strings.ContainsAny(taintValue, "=:,") {
-			// Sanitizing such a value would give a single taint that no pod tolerates.
+			break
+		}
+		outcome.Value, outcome.Effect = taintValue, effect
+		// Sanitizing would make one value of what was meant as a key, or as several taints.
+		if strings.ContainsAny(taintValue, "=:,") {
 			outcome.refuse(InvalidTaint, "the value holds '=', ':' or ','; write VALUE:Effect, with the key in the tag's name and one tag for each taint")
-		} else {
-			outcome.Value, outcome.Effect = taintValue, effect
 		}
 	default:
 		outcome = Outcome{Source: tag, TagValue: value}
