@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -76,7 +77,11 @@ func readMissing(ctx context.Context, client *awsapi.Client, p *policy.Policy, s
 			}
 			return answers[source][key]
 		})
-		if complete {
+		switch {
+		case !complete:
+		case instance.AwaitsTags(time.Now()):
+			snapshot.Err = &ReadError{Source: facts.Instance, Key: string(id), Region: client.Region, Err: errNoTagsYet}
+		default:
 			snapshot.Current = instance
 		}
 		snapshots[id] = snapshot

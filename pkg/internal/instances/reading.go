@@ -11,14 +11,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 )
 
-const (
-	// EC2 can show a new instance before its tags, and AWS advises allowing tagsTrailFor for
-	// that. If an instance that young has no tags, its Node waits up to tagsGrace for them.
-	tagsTrailFor = 5 * time.Minute
-	tagsGrace    = 5 * time.Second
-)
-
-var errNoTagsYet = errors.New("EC2 shows no tags on the new instance yet")
+var errNoTagsYet = errors.New("EC2 shows no tags on the new instance yet; they may be up to 5 minutes late")
 
 // thing is one instance, or something that instances share, such as a group or a subnet.
 type thing struct {
@@ -40,8 +33,6 @@ type reading struct {
 	// err is set while reads fail, and failingSince is when they started to.
 	err          error
 	failingSince time.Time
-	// taglessSince is when a new instance first showed without tags.
-	taglessSince time.Time
 	// reached is when a call last worked, whether or not it showed the thing.
 	// Until one has, it is when the reading was made.
 	reached time.Time
@@ -119,13 +110,7 @@ func (r *reading) check(answer facts.Answer) error {
 	}
 	var instance machine.Instance
 	answer.AddTo(&instance)
-	if !instance.Tagless() || time.Since(instance.LaunchTime) > tagsTrailFor {
-		return nil
-	}
-	if r.taglessSince.IsZero() {
-		r.taglessSince = time.Now()
-	}
-	if time.Since(r.taglessSince) < tagsGrace {
+	if instance.AwaitsTags(time.Now()) {
 		return errNoTagsYet
 	}
 	return nil

@@ -321,11 +321,11 @@ func TestSlowCallDoesNotUndoALaterOne(t *testing.T) {
 	})
 }
 
-func TestGraceForTagsCountsFromTheFirstTaglessRead(t *testing.T) {
+func TestNewInstanceWithoutTagsIsUnknownUntilItIsFiveMinutesOld(t *testing.T) {
 	run(t, nil, func(r *rig) {
-		late := r.launch(1, fakeaws.Instance{Foreign: true, VisibleAt: time.Now().Add(6 * time.Second)})
-		if took := r.join(late...); took < 11*time.Second || took > 20*time.Second {
-			r.Errorf("an instance that showed after 6 s without tags was known after %s", took)
+		bare := r.launch(1, fakeaws.Instance{Foreign: true, Age: time.Minute})
+		if took := r.join(bare...); took < 4*time.Minute || took > 5*time.Minute {
+			r.Errorf("an instance of one minute without tags was known after %s", took)
 		}
 		if took := r.join(r.launch(1, fakeaws.Instance{Foreign: true, Age: time.Hour})...); took > time.Second {
 			r.Errorf("an old instance without tags was known after %s", took)

@@ -89,6 +89,14 @@ func (i *Instance) Tagless() bool {
 	return len(i.Tags) == 0
 }
 
+// tagsTrailFor is how long after a launch AWS advises allowing for its tags to show.
+const tagsTrailFor = 5 * time.Minute
+
+// AwaitsTags reports whether the instance shows no tags, and is so new that they may be late.
+func (i *Instance) AwaitsTags(now time.Time) bool {
+	return i.Tagless() && now.Sub(i.LaunchTime) < tagsTrailFor
+}
+
 // factsFromTags depend on the instance's tags, which also name its group and node group.
 var factsFromTags = []policy.FactKind{policy.FactTag, policy.FactGroup, policy.FactGroupTag, policy.FactNodegroupTag, policy.FactOutdated}
 
