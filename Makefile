@@ -113,7 +113,8 @@ lint: ## Run gofmt, go vet, golangci-lint, helm lint and actionlint, on tests to
 	go vet -tags moto,prometheus ./...
 	dir=$$(hack/tool.sh golangci-lint) && "$$dir/golangci-lint" run && \
 		$(IN_PUBLISH) go mod tidy -diff && go vet ./... && "$$dir/golangci-lint" run
-	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART)
+	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART) --values $(CHART)/examples/eks.yaml && \
+		"$$dir/helm" lint --quiet $(CHART) --values $(CHART)/examples/kubeadm.yaml
 	dir=$$(hack/tool.sh actionlint) && "$$dir/actionlint" .github/workflows/*.yaml
 
 # govulncheck is given the binaries, because it cannot load source through another modfile.

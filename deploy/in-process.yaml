@@ -9,7 +9,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 
 ---
 # Source: aws-node-labeler/templates/rbac.yaml
@@ -20,7 +20,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 rules:
 - apiGroups: [""]
   resources: [nodes]
@@ -48,7 +48,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 rules:
 - apiGroups:
   - ""
@@ -81,7 +81,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -99,7 +99,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -119,7 +119,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -148,7 +148,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -167,7 +167,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -186,7 +186,7 @@ metadata:
   labels:
     k8s-app: aws-cloud-controller-manager
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 spec:
   selector:
     matchLabels:
@@ -197,7 +197,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: aws-node-labeler
-        helm.sh/chart: aws-node-labeler-0.2.0
+        helm.sh/chart: aws-node-labeler-0.3.0
         k8s-app: aws-cloud-controller-manager
       annotations:
         checksum/policy: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
@@ -217,6 +217,8 @@ spec:
       # This pod is what opens Nodes, so it must start where all are still held.
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
       - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+      - {key: "readiness.k8s.io/aws-node-labeler", operator: Exists}
+      - {key: "startup-taint.cluster-autoscaler.kubernetes.io/node-labeler", operator: Exists}
       - {key: "tags.ec2.aws.amazon.com/pending", operator: Exists}
       - effect: NoSchedule
         key: node-role.kubernetes.io/master
@@ -224,7 +226,7 @@ spec:
         key: node-role.kubernetes.io/control-plane
       containers:
       - name: aws-cloud-controller-manager
-        image: "localhost/aws-node-labeler:v0.2.0"
+        image: "localhost/aws-node-labeler:v0.3.0"
         env:
         - name: NODE_NAME
           valueFrom:
@@ -245,7 +247,6 @@ spec:
         - --concurrent-node-syncs=100
         - --configure-cloud-routes=false
         - --node-labeler-resync-period=1m
-        - --node-labeler-startup-taint=tags.ec2.aws.amazon.com/pending
         - --node-labeler-startup-timeout=0s
         - --node-labeler-verify-node-name=true
         - --v=2
@@ -266,3 +267,58 @@ spec:
         readinessProbe:
           httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
           timeoutSeconds: 10
+
+---
+# Source: aws-node-labeler/templates/admissionpolicy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: aws-cloud-controller-manager
+  labels:
+    k8s-app: aws-cloud-controller-manager
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    # Not CREATE: what the webhook adds is part of the kubelet's own request.
+    # A status update can change labels and annotations too.
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [UPDATE]
+      resources: [nodes, nodes/status]
+      scope: Cluster
+  matchConditions:
+  - name: kubelet
+    expression: '"system:nodes" in request.userInfo.groups'
+  validations:
+  - message: a kubelet may not change tags.ec2.aws.amazon.com/ labels; change the instance's tags instead
+    reason: Forbidden
+    expression: >-
+      [object, oldObject].all(node, !has(node.metadata.labels) || node.metadata.labels.all(key,
+        !key.startsWith("tags.ec2.aws.amazon.com/") ||
+        has(object.metadata.labels) && key in object.metadata.labels &&
+        has(oldObject.metadata.labels) && key in oldObject.metadata.labels &&
+        object.metadata.labels[key] == oldObject.metadata.labels[key]))
+  - message: a kubelet may not change tags.ec2.aws.amazon.com/ annotations; change the instance's tags instead
+    reason: Forbidden
+    expression: >-
+      [object, oldObject].all(node, !has(node.metadata.annotations) || node.metadata.annotations.all(key,
+        !key.startsWith("tags.ec2.aws.amazon.com/") ||
+        has(object.metadata.annotations) && key in object.metadata.annotations &&
+        has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations &&
+        object.metadata.annotations[key] == oldObject.metadata.annotations[key]))
+---
+# Source: aws-node-labeler/templates/admissionpolicy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: aws-cloud-controller-manager
+  labels:
+    k8s-app: aws-cloud-controller-manager
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+spec:
+  policyName: aws-cloud-controller-manager
+  validationActions: [Deny]

@@ -1,4 +1,7 @@
 # Generated from the chart by `make generate`. Set the image before you apply it.
+# Also give --node-labeler-cluster-id a value, and set AWS_REGION unless the pods get it from EKS.
+# This needs Kubernetes 1.36 or later, because it holds new Nodes with a MutatingAdmissionPolicy.
+# On an older cluster, install the chart, which makes a certificate for a webhook.
 ---
 # Source: aws-node-labeler/templates/deployment.yaml
 apiVersion: policy/v1
@@ -9,7 +12,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -17,6 +20,19 @@ spec:
     matchLabels:
       k8s-app: aws-node-labeler
 
+---
+# Source: aws-node-labeler/templates/hold.yaml
+# No pod uses this account. The labeler arms the hold by annotating it, once it has read AWS.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: aws-node-labeler-hold
+  namespace: kube-system
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+automountServiceAccountToken: false
 ---
 # Source: aws-node-labeler/templates/serviceaccount.yaml
 apiVersion: v1
@@ -27,7 +43,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 
 ---
 # Source: aws-node-labeler/templates/rbac.yaml
@@ -38,7 +54,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 rules:
 - apiGroups: [""]
   resources: [nodes]
@@ -66,7 +82,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -85,7 +101,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -104,6 +120,11 @@ rules:
   resources: [configmaps]
   resourceNames: [cloud-controller-manager-status]
   verbs: [get]
+# To arm the hold.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [aws-node-labeler-hold]
+  verbs: [get, patch]
 ---
 # Source: aws-node-labeler/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -114,7 +135,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -133,7 +154,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -153,7 +174,7 @@ metadata:
   labels:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
-    helm.sh/chart: aws-node-labeler-0.2.0
+    helm.sh/chart: aws-node-labeler-0.3.0
 spec:
   replicas: 2
   selector:
@@ -163,7 +184,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: aws-node-labeler
-        helm.sh/chart: aws-node-labeler-0.2.0
+        helm.sh/chart: aws-node-labeler-0.3.0
         k8s-app: aws-node-labeler
       annotations:
         checksum/policy: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855
@@ -183,6 +204,8 @@ spec:
       # This pod is what opens Nodes, so it must start where all are still held.
       - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
       - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+      - {key: "readiness.k8s.io/aws-node-labeler", operator: Exists}
+      - {key: "startup-taint.cluster-autoscaler.kubernetes.io/node-labeler", operator: Exists}
       - {key: "tags.ec2.aws.amazon.com/pending", operator: Exists}
       - key: CriticalAddonsOnly
         operator: Exists
@@ -195,7 +218,7 @@ spec:
             k8s-app: aws-node-labeler
       containers:
       - name: aws-cloud-controller-manager
-        image: "localhost/aws-node-labeler:v0.2.0"
+        image: "localhost/aws-node-labeler:v0.3.0"
         env:
         - name: NODE_NAME
           valueFrom:
@@ -214,10 +237,12 @@ spec:
         - --kube-api-qps=500
         - --kube-api-burst=1000
         - --leader-elect-resource-namespace=kube-system
+        - --node-labeler-cluster-id=
+        - --node-labeler-hold=policy
         - --node-labeler-resync-period=1m
-        - --node-labeler-startup-taint=tags.ec2.aws.amazon.com/pending
         - --node-labeler-startup-timeout=0s
         - --node-labeler-verify-node-name=true
+        - --webhook-secure-port=9443
         - --v=2
         - --cloud-provider=aws
         - --controllers=node-labeler
@@ -225,6 +250,7 @@ spec:
         # On the host network, these keep two replicas off one Node.
         ports:
         - {name: metrics, containerPort: 10258}
+        - {name: webhook, containerPort: 9443}
         startupProbe:
           httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
           periodSeconds: 2
@@ -233,6 +259,128 @@ spec:
           httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
           timeoutSeconds: 10
           failureThreshold: 6
+        # The pod is ready once the hold is armed.
         readinessProbe:
-          httpGet: {"path":"/healthz","port":10258,"scheme":"HTTPS"}
+          httpGet: {"path":"/readyz","port":9443,"scheme":"HTTPS"}
           timeoutSeconds: 10
+---
+# Source: aws-node-labeler/templates/hold.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  name: aws-node-labeler-hold
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+spec:
+  # No fault in this policy may keep a Node from registering.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  paramKind: {apiVersion: v1, kind: ServiceAccount}
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [nodes]
+      scope: Cluster
+  matchConditions:
+  - name: armed
+    expression: >-
+      params.metadata.?annotations[?"tags.ec2.aws.amazon.com/armed"].orValue("") == "true"
+  # A Node without a providerID may get one from the cloud controller manager that it waits for.
+  - name: ec2-instance
+    expression: >-
+      object.?spec.?providerID.orValue("") == ""
+      ? object.?spec.?taints.orValue([]).exists(taint, taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+      : object.spec.providerID.matches("^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]{8,32})$")
+  - name: not-control-plane
+    expression: >-
+      !object.?spec.?taints.orValue([]).exists(taint, taint.key in ["node-role.kubernetes.io/control-plane","node-role.kubernetes.io/controlplane","node-role.kubernetes.io/master","node-role.kubernetes.io/etcd","node-role.kubernetes.io/api-server","node-role.kubernetes.io/scheduler","node-role.kubernetes.io/kube-controller-manager"])
+  - name: not-held-yet
+    expression: >-
+      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["readiness.k8s.io/aws-node-labeler","startup-taint.cluster-autoscaler.kubernetes.io/node-labeler","tags.ec2.aws.amazon.com/pending"])
+  variables:
+  - name: key
+    expression: >-
+      object.metadata.?labels[?"karpenter.sh/nodepool"].hasValue() ? "readiness.k8s.io/aws-node-labeler" : "startup-taint.cluster-autoscaler.kubernetes.io/node-labeler"
+  mutations:
+  # Taints are an atomic list, which an apply configuration may not change.
+  - patchType: JSONPatch
+    jsonPatch:
+      expression: >-
+        has(object.spec.taints)
+        ? [JSONPatch{op: "add", path: "/spec/taints/-", value: {"key": string(variables.key), "effect": "NoSchedule"}}]
+        : [JSONPatch{op: "add", path: "/spec/taints", value: [{"key": string(variables.key), "effect": "NoSchedule"}]}]
+---
+# Source: aws-node-labeler/templates/hold.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: aws-node-labeler-hold
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+spec:
+  policyName: aws-node-labeler-hold
+  paramRef:
+    name: aws-node-labeler-hold
+    namespace: kube-system
+    parameterNotFoundAction: Allow
+
+---
+# Source: aws-node-labeler/templates/admissionpolicy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: aws-node-labeler
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    # Not CREATE: what the webhook adds is part of the kubelet's own request.
+    # A status update can change labels and annotations too.
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [UPDATE]
+      resources: [nodes, nodes/status]
+      scope: Cluster
+  matchConditions:
+  - name: kubelet
+    expression: '"system:nodes" in request.userInfo.groups'
+  validations:
+  - message: a kubelet may not change tags.ec2.aws.amazon.com/ labels; change the instance's tags instead
+    reason: Forbidden
+    expression: >-
+      [object, oldObject].all(node, !has(node.metadata.labels) || node.metadata.labels.all(key,
+        !key.startsWith("tags.ec2.aws.amazon.com/") ||
+        has(object.metadata.labels) && key in object.metadata.labels &&
+        has(oldObject.metadata.labels) && key in oldObject.metadata.labels &&
+        object.metadata.labels[key] == oldObject.metadata.labels[key]))
+  - message: a kubelet may not change tags.ec2.aws.amazon.com/ annotations; change the instance's tags instead
+    reason: Forbidden
+    expression: >-
+      [object, oldObject].all(node, !has(node.metadata.annotations) || node.metadata.annotations.all(key,
+        !key.startsWith("tags.ec2.aws.amazon.com/") ||
+        has(object.metadata.annotations) && key in object.metadata.annotations &&
+        has(oldObject.metadata.annotations) && key in oldObject.metadata.annotations &&
+        object.metadata.annotations[key] == oldObject.metadata.annotations[key]))
+---
+# Source: aws-node-labeler/templates/admissionpolicy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: aws-node-labeler
+  labels:
+    k8s-app: aws-node-labeler
+    app.kubernetes.io/name: aws-node-labeler
+    helm.sh/chart: aws-node-labeler-0.3.0
+spec:
+  policyName: aws-node-labeler
+  validationActions: [Deny]

@@ -1,6 +1,7 @@
+# You must choose one of these:
+# standalone: run beside another cloud controller manager, such as that of EKS.
 # in-process: replace the stock AWS cloud controller manager.
-# standalone: run beside another one, such as that of EKS.
-mode: in-process
+mode: ""
 
 image:
   # `make publish` pushes an image, and sets this in the chart that it pushes.
@@ -24,9 +25,13 @@ nodeLabeler:
   nodegroupTags: false
   sanitizeValues: false
   resyncPeriod: 1m
-  startupTaint: tags.ec2.aws.amazon.com/pending
+  # The key of the taint that holds a new Node. If it is empty, each Node gets a key that
+  # its autoscaler takes for temporary. See docs/hold.md.
+  startupTaint: ""
   startupTimeout: 0s
   verifyNodeName: true
+  # The EKS cluster's name, or the ID in the instances' tag kubernetes.io/cluster/ID.
+  # Standalone mode needs it. In-process, it defaults to the ID that the stock program finds.
   clusterID: ""
   dryRun: false
   # How many running Nodes may lose or change a label, an annotation or a taint in 10
@@ -46,7 +51,6 @@ nodeLabeler:
   policy:
 
 instanceTagger:
-  # Needs nodeLabeler.clusterID, or a cloud config that has a cluster ID.
   enabled: false
   # LABEL or LABEL=TAGKEY.
   labels: []
@@ -56,10 +60,19 @@ instanceTagger:
   # Any of instance, volume and network-interface.
   resources: [instance]
 
-# Before an upgrade replaces any pod, runs the new image to check the new configuration.
-# Argo CD runs it before every sync. Give helm template --no-hooks if you apply its output yourself.
+# In standalone mode, gives each new EC2 Node a taint that keeps pods off it until it is
+# labelled. The chart uses a MutatingAdmissionPolicy where the cluster has those, and
+# otherwise a webhook.
+hold:
+  enabled: true
+
+# A Job that checks the configuration with the new image. It runs before each upgrade and, in
+# standalone mode, before the first install. Argo CD runs it before every sync.
+# Give helm template --no-hooks if you apply its output yourself.
 preflight:
   enabled: true
+  # The Job fails after this long, such as when its pod cannot be scheduled.
+  activeDeadlineSeconds: 240
 
 podLabels: {}
 # Defaults to system-node-critical in-process, and system-cluster-critical standalone.
@@ -88,21 +101,23 @@ standalone:
     operator: Exists
   affinity: {}
 
-# Labels a Node as it is created. It fails open: Nodes register while it is down.
 webhook:
+  # Also gives a Node its ordinary labels as it is created. Whoever reaches the port can then
+  # learn an instance's labels. The hold does not need this.
   enabled: false
-  port: 10260
+  # With the hold on, the pods answer their readiness probe on this port too.
+  port: 9443
   certManager:
     # If false, Helm generates a certificate for ten years and keeps it on upgrades.
-    # Argo CD and helm template cannot keep it, so use cert-manager with those.
+    # Under Argo CD, keep it as deploy/gitops/argocd.yaml does.
     enabled: false
     # Defaults to a self-signed Issuer.
     issuerRef: {}
 
 # Stops kubelets from changing tags.ec2.aws.amazon.com/ labels and the records.
-# Needs Kubernetes 1.30.
+# It is left out on Kubernetes 1.29, which has no ValidatingAdmissionPolicy.
 admissionPolicy:
-  enabled: false
+  enabled: true
 
 metrics:
   # This and the alerts need the Prometheus Operator.
@@ -151,8 +166,9 @@ securityContext:
     drop: [ALL]
 # Default uses the Node's resolver: cluster DNS cannot run while every Node is held.
 dnsPolicy: Default
-# On the host network, each standalone replica needs a Node of its own.
-hostNetworking: false
+# On the host network, each standalone replica needs a Node of its own. If this is empty, it
+# is true only with the hold on a cluster that has Cilium, whose operator waits for the labeler.
+hostNetworking: ""
 serviceAccount:
   # To use one that exists, set create to false and name it.
   create: true

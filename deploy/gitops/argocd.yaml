@@ -15,9 +15,8 @@ spec:
   source:
     repoURL: registry.example.com/platform/charts   # REPLACE with REGISTRY/charts, without oci://
     chart: aws-node-labeler
-    targetRevision: 0.2.0   # The version that you published, without its v.
+    targetRevision: 0.3.0   # The version that you published, without its v.
     helm:
-      # If you turn on the webhook, set webhook.certManager.enabled too.
       valuesObject:
         mode: standalone
         standalone:
@@ -31,6 +30,17 @@ spec:
             rules:
             - labels:
                 example.com/lifecycle: ${lifecycle}
+  # Where the hold needs the webhook, the chart makes a new certificate each time that Argo CD
+  # renders it. These entries and the sync option keep the first one.
+  ignoreDifferences:
+  - kind: Secret
+    name: aws-node-labeler-webhook
+    jsonPointers: [/data]
+  - group: admissionregistration.k8s.io
+    kind: MutatingWebhookConfiguration
+    name: aws-node-labeler-webhook
+    jsonPointers: [/webhooks/0/clientConfig/caBundle]
   syncPolicy:
     automated:
       prune: true
+    syncOptions: [RespectIgnoreDifferences=true]

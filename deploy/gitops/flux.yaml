@@ -9,7 +9,7 @@ spec:
   interval: 1h
   url: oci://registry.example.com/platform/charts/aws-node-labeler   # REPLACE with oci://REGISTRY/charts/aws-node-labeler
   ref:
-    tag: 0.2.0   # The version that you published, without its v.
+    tag: 0.3.0   # The version that you published, without its v.
   layerSelector:
     mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
     operation: copy

@@ -1,4 +1,5 @@
-# Lets a group run status, plan and explain, but not approve. See docs/eks.md.
+# Lets a group run status, plan and explain, but not approve. It shows the Nodes and the labeler's
+# status, and nothing else. reader-workloads.yaml adds the pods. See docs/eks.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,14 +8,6 @@ rules:
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get, list]
-# To tell whether a held Node is new, and for tags from a pod label.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [list]
-# For kubectl describe node, which shows why a Node is held.
-- apiGroups: [""]
-  resources: [events]
-  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -30,10 +23,10 @@ metadata:
   name: aws-node-labeler-reader
   namespace: kube-system
 rules:
-# The plugin finds the status by its label. That shows the namespace's other ConfigMaps too.
 - apiGroups: [""]
   resources: [configmaps]
-  verbs: [list]
+  resourceNames: [aws-node-labeler-status, cloud-controller-manager-status]
+  verbs: [get]
 # To tell whether the leader is alive.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

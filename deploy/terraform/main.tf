@@ -77,6 +77,11 @@ resource "helm_release" "labeler" {
     serviceAccount = { annotations = var.irsa == null ? {} : { "eks.amazonaws.com/role-arn" = aws_iam_role.labeler.arn } }
   })]
 
+  # The pods are ready once they have read AWS and armed the hold, so the apply fails if they cannot.
+  # The time allows for the chart's preflight check too.
+  wait    = true
+  timeout = 600
+
   # A pod gets its credentials only as it is created.
   depends_on = [aws_iam_role_policy.labeler, aws_eks_pod_identity_association.labeler]
 }

@@ -34,9 +34,8 @@ type imageList struct {
 }
 
 type listing struct {
-	Kubernetes string   `json:"kubernetes"`
-	Suffix     string   `json:"suffix"`
-	Lacks      []string `json:"lacks,omitempty"`
+	Kubernetes string `json:"kubernetes"`
+	Suffix     string `json:"suffix"`
 	// Only a published chart has these two.
 	Repository string `json:"repository"`
 	Digest     string `json:"digest"`

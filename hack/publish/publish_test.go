@@ -68,7 +68,7 @@ func verify(t *testing.T, r release, reference string) {
 // renderedImage returns the image of the published chart's pod.
 func renderedImage(t *testing.T, r release, args ...string) string {
 	manifests := must(run(t.Context(), "helm", append([]string{
-		"template", "oci://" + r.registry + "/" + chartPath, "--version=1.2.3", "--plain-http", "--no-hooks",
+		"template", "oci://" + r.registry + "/" + chartPath, "--version=1.2.3", "--plain-http", "--no-hooks", "--set=mode=in-process",
 	}, args...)...))
 	return string(regexp.MustCompile(`image: "(.*)"`).FindSubmatch(manifests)[1])
 }
@@ -96,9 +96,6 @@ func TestPublishedChartPinsASignedImageForEachMinor(t *testing.T) {
 	}
 	if got := renderedImage(t, r, "--kube-version=1.34", "--set=image.repository=example.com/own"); got != "example.com/own:v1.2.3-k8s1.34" {
 		t.Errorf("with a repository of the user's own: got %s", got)
-	}
-	if got := renderedImage(t, r, "--kube-version=1.34", "--set=args={--concurrent-node-status-updates=2}"); !strings.Contains(got, "-k8s1.36@") {
-		t.Errorf("with a flag that 1.34 lacks: got %s", got)
 	}
 
 	tag := must(r.tagOf(product, r.version+"-k8s1.34"))

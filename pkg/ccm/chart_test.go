@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/hold"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 )
@@ -72,8 +74,9 @@ var (
 
 // ownValues are the keys that the stock chart lacks, apart from those for flags.
 var ownValues = fields{
-	"mode":              {Enum: []string{"in-process", "standalone"}},
-	"preflight":         only(fields{"enabled": boolean}),
+	"mode":              {Enum: []string{"in-process", "standalone", ""}},
+	"preflight":         only(fields{"enabled": boolean, "activeDeadlineSeconds": positive}),
+	"hold":              only(fields{"enabled": boolean}),
 	"podLabels":         mapOf(text),
 	"priorityClassName": text,
 	"performance":       only(fields{"kubeAPIQPS": positive, "kubeAPIBurst": positive, "concurrentNodeSyncs": positive}),
@@ -102,7 +105,7 @@ var stockValues = fields{
 	"namespace": name, "args": listOf(text), "env": listOf(object), "extraVolumes": listOf(object), "extraVolumeMounts": listOf(object),
 	"imagePullSecrets": listOf(object), "resources": object, "podAnnotations": object, "podSecurityContext": object, "securityContext": object,
 	"dnsPolicy":      {Enum: []string{"Default", "ClusterFirst", "ClusterFirstWithHostNet", "None"}},
-	"hostNetworking": of("boolean", "string"),
+	"hostNetworking": of("boolean", "string", "null"),
 	"serviceAccount": openly(fields{"create": boolean, "name": text, "annotations": mapOf(text)}),
 	"nameOverride":   name, "serviceAccountName": name, "nodeSelector": selector, "tolerations": listOf(object),
 	"clusterRoleName": name, "roleBindingName": name, "roleName": name, "clusterRoleRules": listOf(object),
@@ -119,7 +122,7 @@ func flagSchema(t *testing.T, flag *pflag.Flag) schema {
 	case policy.FlagApprovedChanges:
 		return listOf(approvals)
 	case policy.FlagStartupTaint:
-		return name
+		return matching("write the key of a taint, or leave this empty", `(`+fullKey+`)?`)
 	case policy.FlagTaggerResources:
 		resources := listOf(schema{Enum: []string{string(policy.ResourceInstance), string(policy.ResourceVolume), string(policy.ResourceNetworkInterface)}})
 		resources.MinItems = 1
@@ -188,11 +191,25 @@ func policySchema() schema {
 // generated is what the templates need to know, and cannot get from Helm.
 type generated struct {
 	Notice string `json:"notice"`
-	// Keys are the top-level keys, and Defaults those of values.yaml that are our own.
-	Keys     []string                   `json:"keys"`
-	Defaults map[string]json.RawMessage `json:"defaults"`
-	// Flags has each flag's name by its section and key.
-	Flags map[string]map[string]string `json:"flags"`
+	// Keys are the top-level keys, and Sections those of our own that hold further keys.
+	Keys     []string `json:"keys"`
+	Sections []string `json:"sections"`
+	// Flags has each flag's name by its section and key. OnByDefault has the switches that must be
+	// passed when they are false.
+	Flags       map[string]map[string]string `json:"flags"`
+	OnByDefault []string                     `json:"onByDefault"`
+	Hold        holdTerms                    `json:"hold"`
+}
+
+// holdTerms let the MutatingAdmissionPolicy make the same decision as the webhook.
+type holdTerms struct {
+	ArmedAnnotation    string   `json:"armedAnnotation"`
+	ProviderIDPattern  string   `json:"providerIDPattern"`
+	ControlPlaneTaints []string `json:"controlPlaneTaints"`
+	NodePoolLabel      string   `json:"nodePoolLabel"`
+	Karpenter          string   `json:"karpenter"`
+	Autoscaler         string   `json:"autoscaler"`
+	BuiltIn            []string `json:"builtIn"`
 }
 
 func TestChartSchemaIsCurrent(t *testing.T) {
@@ -207,24 +224,36 @@ func TestChartSchemaIsCurrent(t *testing.T) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		section, key := policy.ValuesKey(flag.Name)
 		all[section].Properties[key], out.Flags[section][key] = flagSchema(t, flag), flag.Name
+		if flag.DefValue == "true" {
+			out.OnByDefault = append(out.OnByDefault, flag.Name)
+		}
 	})
+	for _, key := range slices.Sorted(maps.Keys(all)) {
+		if len(all[key].Properties) > 0 {
+			out.Sections = append(out.Sections, key)
+		}
+	}
+	out.Hold = holdTerms{
+		ArmedAnnotation: hold.ArmedAnnotation, ProviderIDPattern: machine.ProviderIDPattern, ControlPlaneTaints: policy.ControlPlaneTaints(),
+		NodePoolLabel: policy.NodePoolLabel, Karpenter: policy.KarpenterHold, Autoscaler: policy.AutoscalerHold, BuiltIn: policy.BuiltInHolds,
+	}
 
+	var defaults map[string]json.RawMessage
 	data, err := os.ReadFile(chart + "values.yaml")
 	if err == nil {
-		err = yaml.Unmarshal(data, &out.Defaults)
+		err = yaml.Unmarshal(data, &defaults)
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := slices.Sorted(maps.Keys(out.Defaults))
-	maps.DeleteFunc(out.Defaults, func(key string, _ json.RawMessage) bool { _, own := all[key]; return !own })
+	listed := slices.Sorted(maps.Keys(defaults))
 	maps.Copy(all, stockValues)
 	if out.Keys = slices.Sorted(maps.Keys(all)); !slices.Equal(out.Keys, listed) || !slices.Equal(out.Keys, policy.ValuesKeys) {
 		t.Errorf("the schema has the keys %v, values.yaml %v and the plugin %v", out.Keys, listed, policy.ValuesKeys)
 	}
 	for section, keys := range out.Flags {
 		for key, flag := range keys {
-			if !strings.Contains(string(out.Defaults[section]), `"`+key+`":`) {
+			if !strings.Contains(string(defaults[section]), `"`+key+`":`) {
 				t.Errorf("values.yaml lacks %s.%s, for --%s", section, key, flag)
 			}
 		}

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/cloud-provider-aws/pkg/controllers/tagging"
 	"k8s.io/cloud-provider/app"
@@ -77,6 +79,16 @@ func (m *manager) check(cmd *cobra.Command, controllers []string) error {
 	return nil
 }
 
+// explainFlagError names the remedy for a flag or a gate that only a later minor has.
+func explainFlagError(_ *cobra.Command, err error) error {
+	_, unknownFlag := errors.AsType[*pflag.NotExistError](err)
+	if !unknownFlag && !strings.Contains(err.Error(), "unrecognized feature gate") {
+		return err
+	}
+	return fmt.Errorf("%w; this build is for Kubernetes %s, so correct the name, or take it out of the arguments until you run a version that has it",
+		err, version.Get().Kubernetes())
+}
+
 func printError(err error) {
 	fmt.Fprintf(os.Stderr, "Error: %v\n", err)
 }
@@ -98,6 +110,10 @@ func newCommand() (*cobra.Command, error) {
 	m.options.AddLabelerFlags(flags.FlagSet(labelerName + " controller"))
 	checkOnly := flags.FlagSet(labelerName+" controller").Bool(flagCheck, false,
 		"Check the flags and the files that they name, and exit. This calls neither AWS nor the cluster. The plugin does not have this flag.")
+	flags.FlagSet(labelerName+" controller").StringVar(&m.holdFlag, flagHold, "",
+		"What holds a Node as it is created: policy (the chart's MutatingAdmissionPolicy), webhook or none. "+
+			"With the first two, "+readyPath+" on the webhook's port fails until this program has armed the hold. "+
+			"If it is left out, --webhooks="+labelerName+" holds from the start. The chart sets it, and the plugin does not have it.")
 	m.options.AddTaggerFlags(flags.FlagSet(taggerName + " controller"))
 
 	controllers := maps.Clone(app.DefaultInitFuncConstructors)
@@ -117,6 +133,7 @@ func newCommand() (*cobra.Command, error) {
 	cmd := app.NewCloudControllerManagerCommand(stock, m.initialize, controllers, m.aliases, flags, stop)
 	// A mistake gets one line, not the usage text of a hundred flags.
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
+	cmd.SetFlagErrorFunc(explainFlagError)
 	runStock := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Lookup("version").Value.String() == string(verflag.VersionTrue) {

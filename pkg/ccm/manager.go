@@ -2,13 +2,10 @@ package ccm
 
 import (
 	"context"
-	"fmt"
-	"net/http"
 	"os"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/options"
@@ -16,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/hold"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/labeler"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
@@ -36,6 +34,7 @@ type manager struct {
 	stockControllers []string
 	aliases          map[string]string
 	options          *policy.Options
+	holdFlag         string
 	// stop ends the stock command when it is closed.
 	stop chan struct{}
 
@@ -50,6 +49,8 @@ type manager struct {
 	status  *status.Writer
 	labeler *labeler.Controller
 	tagger  *tagger.Controller
+	// holdSwitch is set if the mode arms the hold.
+	holdSwitch *hold.Switch
 
 	// leading guards the start of what the two controllers share.
 	leading sync.Once
@@ -84,6 +85,11 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 	client, err := m.aws.Connect(ctx, measures)
 	if err != nil {
 		return err
+	}
+	if m.policy.ClusterID == "" {
+		if err := m.findClusterID(ctx, client); err != nil {
+			return err
+		}
 	}
 	if m.mode.standalone() {
 		// The factory keeps the first informer that it is given for a type.
@@ -121,14 +127,11 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 	}
 	go m.store.Run(ctx)
 
-	if m.mode.webhook {
-		// The framework's own handler reads a body of any size and logs every answer, so use
-		// only the framework's server, which reloads the certificates.
-		mux := http.NewServeMux()
-		mux.Handle("POST "+labeler.WebhookPath, &labeler.Webhook{Policy: m.policy, Store: m.store, Metrics: measures})
-		if _, _, err := c.WebhookSecureServing.Serve(mux, 0, wait.NeverStop); err != nil {
-			return fmt.Errorf("serving the webhook: %w", err)
-		}
+	if m.mode.arms {
+		m.startSwitch(ctx, c, client)
+	}
+	if m.mode.arms || m.mode.webhook {
+		return m.serveWebhookPort(c, measures)
 	}
 	return nil
 }

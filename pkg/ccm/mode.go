@@ -19,12 +19,10 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
 const (
-	stockLease      = "cloud-controller-manager"
-	standaloneLease = "aws-node-labeler"
-
 	// standaloneRetryPeriod lets a standby replica notice a released lease within about 2 s.
 	standaloneRetryPeriod = time.Second
 	standaloneQPS         = 100
@@ -40,6 +38,10 @@ type mode struct {
 	// stock is set if any stock controller runs, and stockNodes if the one that
 	// initializes Nodes does.
 	stock, stockNodes bool
+	// holder adds the hold to a Node as it is created. If arms is set, it does so only once this
+	// program has armed it.
+	holder status.Holder
+	arms   bool
 }
 
 func (m mode) ours() bool       { return m.labeler || m.tagger }
@@ -50,7 +52,7 @@ func (m mode) standalone() bool { return m.ours() && !m.stock }
 func (m *manager) configure(flags *pflag.FlagSet) error {
 	m.mode = m.readMode()
 	if m.mode.webhook && !m.mode.labeler {
-		return fmt.Errorf("--webhooks=%s needs --controllers to name %[1]s too, or nothing would lift the startup taint", labelerName)
+		return fmt.Errorf("--webhooks=%s needs --controllers to name %[1]s too, or nothing would lift the hold", labelerName)
 	}
 	if !m.mode.ours() {
 		warnOfUnusedFlags(flags)
@@ -61,6 +63,9 @@ func (m *manager) configure(flags *pflag.FlagSet) error {
 	}
 	if m.mode.webhook && m.stock.WebhookServing.BindPort == 0 {
 		return fmt.Errorf("--webhooks=%s cannot be served with --webhook-secure-port=0", labelerName)
+	}
+	if err := m.configureHold(); err != nil {
+		return err
 	}
 	if m.mode.standalone() {
 		if err := m.defaultStandalone(flags); err != nil {
@@ -115,19 +120,19 @@ func (m *manager) loadPolicy() (err error) {
 	case m.mode.tagger && !m.policy.HasTags():
 		return fmt.Errorf("the %s controller has nothing to write; set --%s, --%s, or instanceTags in the policy file",
 			taggerName, policy.FlagTaggerLabels, policy.FlagTaggerInherit)
-	case m.mode.tagger && m.policy.ClusterID == "":
-		return fmt.Errorf("the %s controller needs a cluster ID; set --%s, or KubernetesClusterID in the cloud config", taggerName, policy.FlagClusterID)
+	case m.mode.standalone() && m.policy.ClusterID == "":
+		return errNoClusterID
 	}
-	return m.policy.CheckClusterID()
+	return nil
 }
 
 func (m *manager) defaultStandalone(flags *pflag.FlagSet) error {
 	generic, provider := m.stock.Generic, m.stock.KubeCloudShared.CloudProvider
 	if !flags.Changed("leader-elect-resource-name") {
-		generic.LeaderElection.ResourceName = standaloneLease
+		generic.LeaderElection.ResourceName = status.StandaloneLease
 	}
-	if generic.LeaderElection.ResourceName == stockLease {
-		return errors.New("--leader-elect-resource-name=" + stockLease +
+	if generic.LeaderElection.ResourceName == status.StockLease {
+		return errors.New("--leader-elect-resource-name=" + status.StockLease +
 			" would take the lease of the cluster's own cloud controller manager and halt it; leave the flag out, or add * to --controllers to replace that manager")
 	}
 	if !flags.Changed("leader-elect-retry-period") {
@@ -154,10 +159,10 @@ func (m *manager) logMode() {
 	case m.mode.standalone():
 		message = "Running in standalone mode: no stock controller is on, so Nodes are initialized by another cloud controller manager; to replace that one, add * to --controllers"
 	case !m.mode.stockNodes:
-		message = "Running in in-process mode without " + names.CloudNodeController + ": Nodes are initialized by another cloud controller manager, and only the startup taint holds them"
+		message = "Running in in-process mode without " + names.CloudNodeController + ": Nodes are initialized by another cloud controller manager, and only a taint that they are created with holds them"
 	}
 	generic := m.stock.Generic
-	klog.InfoS(message, "labeler", m.mode.labeler, "tagger", m.mode.tagger, "webhook", m.mode.webhook,
+	klog.InfoS(message, "labeler", m.mode.labeler, "tagger", m.mode.tagger, "webhook", m.mode.webhook, "hold", m.mode.holder,
 		"clusterID", m.policy.ClusterID, "dryRun", m.policy.DryRun, "lease", generic.LeaderElection.ResourceName,
 		"leaseRetry", generic.LeaderElection.RetryPeriod.Duration, "apiQPS", generic.ClientConnection.QPS)
 }

@@ -23,7 +23,7 @@ func (m *manager) newStatusWriter(c *config.CompletedConfig, brake *rollout.Brak
 	} else {
 		release.Kubernetes = version.Get().Kubernetes()
 	}
-	// The cluster ID may have come from the cloud config, which the plugin lacks.
+	// The cluster ID may have come from the cloud config or from this instance's tags, which the plugin lacks.
 	m.options.ClusterID = m.policy.ClusterID
 	release.Settings = m.options.Settings()
 
@@ -33,7 +33,7 @@ func (m *manager) newStatusWriter(c *config.CompletedConfig, brake *rollout.Brak
 	}
 	election := c.ComponentConfig.Generic.LeaderElection
 	var otherModes []string
-	for _, lease := range []string{standaloneLease, stockLease} {
+	for _, lease := range []string{status.StandaloneLease, status.StockLease} {
 		if m.mode.labeler && lease != election.ResourceName {
 			otherModes = append(otherModes, lease+status.Suffix)
 		}
@@ -44,6 +44,7 @@ func (m *manager) newStatusWriter(c *config.CompletedConfig, brake *rollout.Brak
 		Observe: func(s *status.Status) {
 			if m.labeler != nil {
 				m.labeler.Describe(s)
+				s.Hold = m.describeHold()
 			}
 			s.Warnings, s.Calls = status.WarningsOf(events), status.CallsOf(client.Health, actions)
 		},

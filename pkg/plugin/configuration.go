@@ -16,9 +16,18 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
-// load reads the policy and the cloud config that the command line names, as the
-// controller does.
+// load is read for a command that has no other source of the cluster ID.
 func (o *options) load(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error) {
+	p, config, err := o.read(cmd)
+	if err != nil {
+		return nil, awsapi.Config{}, err
+	}
+	return p, config, p.CheckClusterID()
+}
+
+// read reads the policy and the cloud config that the command line names, as the
+// controller does.
+func (o *options) read(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error) {
 	if len(o.values) > 0 {
 		if hasPolicyFlag(cmd) {
 			return nil, awsapi.Config{}, errors.New("give --values or the --node-labeler-* and --instance-tagger-* flags, not both")
@@ -51,7 +60,12 @@ func (o *options) load(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error
 	if o.region != "" {
 		config.Cloud.Global.Zone, config.Cloud.Global.Region = "", o.region
 	}
-	return p, config, p.CheckClusterID()
+	return p, config, nil
+}
+
+// givesConfiguration reports whether the command line names a configuration.
+func (o *options) givesConfiguration(cmd *cobra.Command) bool {
+	return len(o.values) > 0 || hasPolicyFlag(cmd)
 }
 
 func hasPolicyFlag(cmd *cobra.Command) (has bool) {
@@ -67,19 +81,18 @@ type session struct {
 	aws    awsapi.Config
 	// rollout is empty if the status has not been read.
 	rollout rollout.State
+	// fromRunningLabeler is set if the policy is that of a labeler that runs now.
+	fromRunningLabeler bool
 }
 
 // connect is load for a command that talks to the cluster. If the command line names
 // no configuration, it takes the running controller's. The note that says so is
 // printed only once the command has worked, so that a failure stays one line.
 func (o *options) connect(cmd *cobra.Command) (s session, origin string, err error) {
-	s.cmd = cmd
-	if len(o.values) > 0 || hasPolicyFlag(cmd) {
-		if s.policy, s.aws, err = o.load(cmd); err == nil {
-			s.kube, err = o.client()
-		}
-		return s, "", err
+	if o.givesConfiguration(cmd) {
+		return o.connectWithGiven(cmd)
 	}
+	s.cmd = cmd
 	if s.kube, err = o.client(); err != nil {
 		return s, "", err
 	}
@@ -96,6 +109,7 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 
 	f := found[0]
 	s.rollout = f.Rollout
+	s.fromRunningLabeler = f.Labeler && f.Liveness != status.Gone
 	switch {
 	case f.Err != nil:
 		return s, "", fmt.Errorf("the status %s cannot be read, because %w%s", f, f.Err, instead)
@@ -124,6 +138,27 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 		origin += fmt.Sprintf(" There is a second release, %s.", found[1])
 	}
 	return s, origin, nil
+}
+
+// connectWithGiven takes from the status only what the controller would not take from its
+// configuration either: the limit that it keeps, and a cluster ID that it has found by itself.
+func (o *options) connectWithGiven(cmd *cobra.Command) (s session, warning string, err error) {
+	s.cmd = cmd
+	if s.policy, s.aws, err = o.read(cmd); err != nil {
+		return s, "", err
+	}
+	if s.kube, err = o.client(); err != nil {
+		return s, "", err
+	}
+	// Without the right to read the status, the command still works.
+	if found, _ := o.findStatuses(cmd, s.kube); len(found) > 0 {
+		s.rollout = found[0].Rollout
+		s.policy.ClusterID = cmp.Or(s.policy.ClusterID, found[0].Settings.ClusterID())
+	}
+	if s.policy.ClusterID == "" {
+		warning = "warning: neither the configuration nor the status has a cluster ID, so the check of each instance's cluster is left out; set nodeLabeler.clusterID"
+	}
+	return s, warning, s.policy.CheckClusterID()
 }
 
 // findStatuses looks in every namespace, unless --namespace names one.

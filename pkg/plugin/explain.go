@@ -48,7 +48,7 @@ func newExplainCommand(o *options) *cobra.Command {
 				doc.Entries = append(doc.Entries, doc.tagsAtRest...)
 				doc.Entries = append(doc.Entries, entriesOf(slices.Concat(plan.Unmatched(p, s.instance), plan.Unselected(p, s.instance)), nil)...)
 			}
-			doc.Held = whyHeld(p, s, doc.Unknown)
+			doc.Held = whyHeld(p, s, doc.nodeReport)
 			return o.output.print(cmd.OutOrStdout(), doc)
 		},
 	}
@@ -62,16 +62,20 @@ type explanation struct {
 	read bool
 }
 
-func whyHeld(p *policy.Policy, s subject, unknown string) string {
+func whyHeld(p *policy.Policy, s subject, report nodeReport) string {
+	cause := report.Unknown
+	if report.staysHeld {
+		cause = "it fails the identity check"
+	}
 	switch {
 	case plan.IsUninitialized(s.node):
 		return "by the uninitialized taint, until a cloud controller manager initializes it; check that one runs with * in --controllers, and read its log"
-	case !plan.HasStartupTaint(p, s.node):
+	case !plan.HasHold(p, s.node):
 		return ""
-	case unknown != "":
-		return fmt.Sprintf("by the taint %s, because %s; --%s would release it", p.StartupTaint, unknown, policy.FlagStartupTimeout)
+	case cause != "":
+		return fmt.Sprintf("by the taint %s, because %s; --%s would release it", plan.HoldOn(p, s.node), cause, policy.FlagStartupTimeout)
 	default:
-		return fmt.Sprintf("by the taint %s, although it can be planned from here; check that the labeler runs, and see the Node's LabelsPending Event", p.StartupTaint)
+		return fmt.Sprintf("by the taint %s, although it can be planned from here; check that the labeler runs, and see the Node's LabelsPending Event", plan.HoldOn(p, s.node))
 	}
 }
 

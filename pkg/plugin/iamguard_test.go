@@ -50,12 +50,19 @@ func TestGuardCoversEveryTagThatGivesALabel(t *testing.T) {
 
 func TestGuardRefusesAnExceptionThatWouldNeverMatch(t *testing.T) {
 	for args, want := range map[string]string{
-		"--guard --except=provisioner":                                           "not the ARN of an IAM role",
-		"--guard --except=arn:aws:sts::111122223333:assumed-role/provisioner/me": "not the ARN of an IAM role",
-		"--except=arn:aws:iam::111122223333:role/provisioner":                    "needs --guard",
+		"--node-labeler-import-tags=A --guard --except=provisioner":                                           "not the ARN of an IAM role",
+		"--node-labeler-import-tags=A --guard --except=arn:aws:sts::111122223333:assumed-role/provisioner/me": "not the ARN of an IAM role",
+		"--except=arn:aws:iam::111122223333:role/provisioner":                                                 "needs --guard",
 	} {
 		if _, _, err := execute("", append([]string{"iam-policy"}, strings.Fields(args)...)...); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v", args, err)
 		}
+	}
+}
+
+func TestGuardWithoutAClusterIDCoversEveryClustersTag(t *testing.T) {
+	out, _, err := execute("", "iam-policy", "--guard", "--node-labeler-import-tags=Team")
+	if err != nil || !strings.Contains(out, `"kubernetes.io/cluster/*"`) || !strings.Contains(out, `"KubernetesCluster"`) {
+		t.Errorf("got %s%v", out, err)
 	}
 }

@@ -30,10 +30,18 @@ write only the configured keys, on resources that have the cluster's tag themsel
 
 With --guard it prints a policy for everyone else instead. That one denies changes
 to the tags that give Nodes their labels and taints. Attach it to the Nodes' role,
-or use it as a service control policy with --except.`,
+or use it as a service control policy with --except. The guard goes by --values or the
+flags if you give them, and otherwise by the labeler that runs in the cluster.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, config, err := o.load(cmd)
+			load := o.load
+			if guard {
+				load = o.loadForGuard
+			}
+			if len(except) > 0 && !guard {
+				return fmt.Errorf("--%s needs --%s", flagExcept, flagGuard)
+			}
+			p, config, err := load(cmd)
 			if err != nil {
 				return err
 			}
@@ -50,8 +58,6 @@ or use it as a service control policy with --except.`,
 				if iam.GuardStopsTagger(p) {
 					note(cmd, "warning: the tagger writes some of these tags, so this policy must not apply to its role")
 				}
-			case len(except) > 0:
-				return fmt.Errorf("--%s needs --%s", flagExcept, flagGuard)
 			case p.HasTags() && p.ClusterID == "":
 				return fmt.Errorf("tag writes are scoped to a cluster; set --%s", policy.FlagClusterID)
 			default:
@@ -72,6 +78,27 @@ or use it as a service control policy with --except.`,
 	cmd.Flags().BoolVar(&guard, flagGuard, false, "Print a policy that denies changes to the tags that this configuration trusts.")
 	cmd.Flags().StringSliceVar(&except, flagExcept, nil, "With --guard, the ARNs of the roles that may still change those tags, such as the one that launches Nodes.")
 	return cmd
+}
+
+// loadForGuard never falls back on the default configuration. A guard for that would look
+// complete, and leave out every tag that the real rules trust.
+func (o *options) loadForGuard(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error) {
+	if o.givesConfiguration(cmd) {
+		p, config, err := o.read(cmd)
+		if err == nil && o.policy.EmptyValues {
+			err = errors.New("the values are empty, so the guard would leave out the tags that your rules trust")
+		}
+		return p, config, err
+	}
+	s, origin, err := o.connect(cmd)
+	if err == nil && !s.fromRunningLabeler {
+		err = errors.New("the cluster has no running labeler whose status you may read")
+	}
+	if err != nil {
+		return nil, awsapi.Config{}, fmt.Errorf("--%s must know which tags are trusted, so give --values or the controller's flags: %w", flagGuard, err)
+	}
+	note(cmd, origin)
+	return s.policy, s.aws, nil
 }
 
 type iamDocument struct{ iam.Policy }

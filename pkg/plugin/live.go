@@ -143,7 +143,7 @@ func findPhases(ctx context.Context, kube kubernetes.Interface, p *policy.Policy
 			continue
 		}
 		subjects[i].phase, err = plan.PhaseOf(p, s.node, s.instance, plan.History{
-			SeenOpen:  !plan.HasStartupTaint(p, s.node) && !plan.IsUninitialized(s.node),
+			SeenOpen:  !plan.HasHold(p, s.node) && !plan.IsUninitialized(s.node),
 			FirstSeen: time.Now(),
 			Pods:      func() ([]v1.Pod, error) { return nodes.PodsOn(ctx, kube.CoreV1(), s.node.Name) },
 		})

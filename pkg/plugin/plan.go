@@ -82,14 +82,6 @@ func (o *options) readSubjects(cmd *cobra.Command, files, names []string, select
 		if err != nil {
 			return session{}, nil, err
 		}
-		// The labeler keeps a limit that a configuration leaves out. Without the right to read the
-		// status, the plan is still good.
-		if origin == "" {
-			found, _ := o.findStatuses(cmd, s.kube)
-			if len(found) > 0 {
-				s.rollout = found[0].Rollout
-			}
-		}
 		subjects, err := s.readLive(names, selector)
 		if err == nil {
 			note(cmd, origin)

@@ -31,6 +31,8 @@ type nodeReport struct {
 	Record   plan.RecordState `json:"record,omitempty"`
 	Entries  []entry          `json:"entries"`
 
+	// staysHeld is set for a joining Node that the failed check keeps held.
+	staysHeld bool
 	// tagsAtRest has the entries for the tagger's tags that need no change. Only explain shows them.
 	tagsAtRest []entry
 	// disruptions has those that the configuration does not approve, and pool is the Node's pool.
@@ -109,6 +111,11 @@ func reportOn(p *policy.Policy, s subject) nodeReport {
 
 	if r.Record = result.Record; r.Record == plan.RecordNewer {
 		r.Unknown = newerRecord
+		return r
+	}
+	if s.phase != plan.Running && !p.DryRun && result.MustStayHeld() {
+		r.staysHeld, r.Identity = true, "the Node stays held, because "+result.Identity.Error()
+		r.Entries = entriesOf(slices.DeleteFunc(result.Outcomes, func(o plan.Outcome) bool { return o.Verdict == plan.Applied }), nil)
 		return r
 	}
 	r.Entries = entriesOf(result.Outcomes, result.Changes)

@@ -31,9 +31,9 @@ func newStatusCommand(o *options) *cobra.Command {
 		Long: `Show the controller and the fleet on one screen.
 
 It needs no AWS credentials. The exit code is 1 if something needs a person: no
-leader, a second release, a pause, a failing AWS call, or a Warning on a Node other than
-for a bad tag or a rebuilt record. It looks in every namespace that you may list,
-unless --namespace names one.`,
+leader, a second release, a hold that cannot be armed, a pause, a failing AWS call, or a
+Warning on a Node other than for a bad tag or a rebuilt record. It looks in every
+namespace that you may list, or else in kube-system, unless --namespace names one.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			kube, found, err := o.requireStatus(cmd)
@@ -121,6 +121,9 @@ func overviewOf(f status.Found, apiServer version.Minor) overview {
 	if f.Liveness == status.Gone {
 		attend("No controller leads, so new Nodes are not labelled, and the rest of this is out of date.")
 	}
+	if f.Hold.Obstacle != "" {
+		attend("The hold cannot be armed: %s", f.Hold.Obstacle)
+	}
 	if f.Rollout.IsPaused() {
 		attend("The labeler is paused. Undo the change, or run: kubectl node-labeler approve")
 	}
@@ -182,6 +185,7 @@ func (v overview) describe(section func(heading string, texts ...string)) {
 	section("Leader:", v.leader())
 	section("Settings:", v.settings()...)
 	if v.Labeler {
+		section("Hold:", v.hold()...)
 		section("Limit:", v.limits()...)
 		section("Nodes:", v.nodes())
 	}
@@ -258,6 +262,27 @@ func (v overview) settings() []string {
 		lines = append(lines, "a policy file")
 	}
 	return lines
+}
+
+// hold says what keeps pods off a new Node. An earlier release's status does not tell.
+func (v overview) hold() []string {
+	_, dryRun := v.Settings.Flags[policy.FlagDryRun]
+	switch h := v.Hold; {
+	case h.By == "":
+		return nil
+	case dryRun:
+		return []string{"none, since this is a dry run"}
+	case h.By == status.ByNothing && v.Mode == "in-process":
+		return []string{"by the uninitialized taint, with which Nodes register"}
+	case h.By == status.ByNothing:
+		return []string{"none, so a pod can land on a new Node before its labels, unless the Node registers with the taint " + policy.RegisteredHold}
+	case !h.Armed:
+		return []string{fmt.Sprintf("not armed yet, so the %s holds no Node", h.By)}
+	case h.By == status.ByPolicy:
+		return []string{"by the MutatingAdmissionPolicy, which also holds new Nodes while the labeler is down"}
+	default:
+		return []string{"by the webhook, which lets a new Node pass if the API server reaches no replica"}
+	}
 }
 
 func (v overview) limits() (lines []string) {

@@ -68,7 +68,7 @@ DescribeInstanceTypes.`,
 // connectForGroups needs no cluster if the command line has both a configuration and
 // a cluster ID.
 func (o *options) connectForGroups(cmd *cobra.Command, clusterID string) (s session, origin string, err error) {
-	if len(o.values) == 0 && !hasPolicyFlag(cmd) {
+	if !o.givesConfiguration(cmd) {
 		return o.connect(cmd)
 	}
 	s.cmd = cmd

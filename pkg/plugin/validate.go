@@ -27,7 +27,7 @@ func newValidateCommand(o *options) *cobra.Command {
 					defer note(cmd, "The file has no apiVersion and kind. That suits the chart's nodeLabeler.policy, but --"+policy.FlagConfig+" needs both.")
 				}
 			}
-			p, _, err := o.load(cmd)
+			p, _, err := o.read(cmd)
 			if err != nil {
 				return err
 			}

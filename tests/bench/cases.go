@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
 )
 
@@ -50,7 +51,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 	unmarked.templates, marked.templates = true, true
 	marked.flags = append(slices.Clone(alone.flags), "--node-labeler-config="+filepath.Join(p.root, "tests", "bench", "marks.yaml"))
 
-	return append([]benchCase{
+	return slices.Concat([]benchCase{
 		// One Node has nothing to share its calls with: its instance's and its group's.
 		overhead("one-node", 2, nil, oneByOne),
 		overhead("100-default", 4, nil, burst(100)),
@@ -148,13 +149,14 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 			arms:    []arm{{"webhook", webhookBurst(alone)}},
 			targets: []target{{figure: atCreation, arm: "webhook", atLeast: true, bound: 99}},
 		},
-	}, taggerCases(p)...), nil
+	}, holdCases(p, alone), taggerCases(p)), nil
 }
 
-// chartFlags returns the arguments that the chart renders, and the policy.
+// chartFlags returns the arguments that the chart renders with the hold off, and the policy.
 func chartFlags(ctx context.Context, p programs, mode string) ([]string, error) {
 	cmd := harness.Command(ctx, os.TempDir(), []string{"KUBECONFIG=" + os.DevNull},
-		filepath.Join(p.helm, "helm"), "template", filepath.Join(p.root, harness.Chart), "--set=mode="+mode)
+		filepath.Join(p.helm, "helm"), "template", filepath.Join(p.root, harness.Chart), "--set=mode="+mode,
+		"--set=nodeLabeler.clusterID="+fakeaws.ClusterID, "--set=hold.enabled=false")
 	manifests, err := cmd.Output()
 	if err != nil {
 		return nil, fmt.Errorf("rendering the chart: %w", err)

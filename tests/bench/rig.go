@@ -33,13 +33,23 @@ const (
 type setup struct {
 	binary string
 	flags  []string
+	// Nodes register with hold, unless caught is set, which means that the chart's hold catches them.
 	hold   v1.Taint
+	caught bool
 	// labelled is set if a Node that opens without its labels is an error.
 	labelled bool
 	// lateEvery hides every so many instances for the first 10 s.
 	lateEvery int
 	// templates gives each group a launch template, and has it list its instances.
 	templates bool
+}
+
+// taints returns those that a Node registers with.
+func (s setup) taints() []v1.Taint {
+	if s.caught {
+		return nil
+	}
+	return []v1.Taint{s.hold}
 }
 
 // rig is the cluster and the AWS account of one run.
@@ -101,7 +111,10 @@ func (r *rig) start(ctx context.Context, s setup) error {
 	if r.manager, err = r.cluster.StartManager(ctx, s.binary, fakeaws.WebIdentityEnv(r.aws.URL(), token), s.flags...); err != nil {
 		return err
 	}
-	return r.manager.WaitUntilLeading(ctx)
+	if err := r.manager.WaitUntilLeading(ctx); err != nil || !s.caught {
+		return err
+	}
+	return r.cluster.WaitForHold(ctx)
 }
 
 func (r *rig) saveProfile(ctx context.Context, name, kind, query string) {
@@ -123,7 +136,7 @@ func (r *rig) warmUp(ctx context.Context, s setup) error {
 	if err := r.start(ctx, s); err != nil {
 		return err
 	}
-	_, nodes := r.launch(1, s.hold)
+	_, nodes := r.launch(1, s.taints()...)
 	_, err := r.join(ctx, s, nodes, nodes)
 	time.Sleep(5 * time.Second)
 	return err

@@ -44,7 +44,7 @@ func oneByOne(s setup) scenario {
 			return nil, err
 		}
 		before := len(r.aws.OurCalls())
-		_, nodes := r.launch(loneNodes, s.hold)
+		_, nodes := r.launch(loneNodes, s.taints()...)
 		var times []float64
 		for i := range nodes {
 			took, err := r.join(ctx, s, nodes[i:i+1], nodes[i:i+1])
@@ -67,7 +67,7 @@ func burst(n int) func(setup) scenario {
 				return nil, err
 			}
 			before := len(r.aws.OurCalls())
-			instances, nodes := r.launch(n, s.hold)
+			instances, nodes := r.launch(n, s.taints()...)
 			var timed []*v1.Node
 			for i, instance := range instances {
 				if s.lateEvery > 0 && i%s.lateEvery == 0 {
@@ -132,7 +132,7 @@ func joinAfterRestart(s setup) scenario {
 		if err := r.start(ctx, s); err != nil {
 			return nil, err
 		}
-		_, nodes := r.launch(1, s.hold)
+		_, nodes := r.launch(1, s.taints()...)
 		took, err := r.join(ctx, s, nodes, nodes)
 		// Its own calls are one for the instance and one for the group.
 		return sample{seconds: took, ownCalls: took / (2 * slowCall).Seconds()}, err
@@ -222,7 +222,7 @@ func webhookBurst(s setup) scenario {
 		}
 		served := s
 		served.flags = slices.Concat(s.flags, webhook.Flags)
-		if err := errors.Join(r.start(ctx, served), r.cluster.WaitForWebhook(ctx)); err != nil {
+		if err := errors.Join(r.start(ctx, served), r.cluster.WaitForHold(ctx)); err != nil {
 			return nil, err
 		}
 		// More register at once here, since each waits for its admission.

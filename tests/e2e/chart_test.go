@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,7 +20,14 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
 )
 
+// helm runs a Helm command on the chart, with the values on top of those that it needs.
 func helm(t *testing.T, kubeconfig, values string, args ...string) output {
+	t.Helper()
+	base := "--values=" + filepath.Join(root, "tests/e2e/testdata/base-values.yaml")
+	return helmWithOnly(t, kubeconfig, values, slices.Insert(args, 1, base)...)
+}
+
+func helmWithOnly(t *testing.T, kubeconfig, values string, args ...string) output {
 	t.Helper()
 	args = append(args, "aws-node-labeler", filepath.Join(root, harness.Chart), "--namespace=kube-system", "--values=-")
 	return run(t, []string{"KUBECONFIG=" + kubeconfig}, values, filepath.Join(helmBin, "helm"), args...)
@@ -52,8 +60,18 @@ func stockChart(t *testing.T) string {
 // the preflight check, since no kubelet runs here.
 func (e *env) install(values string, args ...string) v1.PodTemplateSpec {
 	e.Helper()
-	helm(e.T, e.cluster.Kubeconfig, values, append([]string{"upgrade", "--install", "--no-hooks"}, args...)...).ok(e.T)
-	return podTemplate(e.T, render(e.T, values, args...))
+	helm(e.T, e.cluster.Kubeconfig, values, append([]string{"upgrade", "--install", "--no-hooks", e.webhookPortFlag()}, args...)...).ok(e.T)
+	e.must(e.cluster.RouteToLoopback(e.Context(), webhookService))
+	return podTemplate(e.T, e.installedManifests())
+}
+
+func (e *env) webhookPortFlag() string {
+	return fmt.Sprint("--set=webhook.port=", e.webhookPort)
+}
+
+func (e *env) installedManifests() string {
+	e.Helper()
+	return run(e.T, []string{"KUBECONFIG=" + e.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), "get", "manifest", releaseName, systemPrefix).ok(e.T)
 }
 
 // runPod runs the binary as the template says, and waits until it leads.
@@ -129,7 +147,7 @@ func TestChartRunsUnderItsOwnRights(t *testing.T) {
 			t.Log("the pod can start where every Node is held")
 			e.must(e.admin.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 			m.Kill()
-			only := harness.NodeFor(e.launch(nil), harness.Uninitialized, harness.Startup, noSchedule(v1.TaintNodeNotReady, ""))
+			only := harness.NodeFor(e.launch(nil), harness.Uninitialized, harness.Startup, harness.DefaultHold, harness.KarpenterHold, noSchedule(v1.TaintNodeNotReady, ""))
 			e.register(only)
 			e.edit(only.Name, setLabel(role+"control-plane", ""))
 			e.schedule()
@@ -147,7 +165,9 @@ func TestChartUpgradesTheStockChartAndTakesItsValues(t *testing.T) {
 	stock := stockChart(t)
 	run(t, []string{"KUBECONFIG=" + e.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), "install", "aws-node-labeler", stock, "--namespace=kube-system").ok(t)
 
-	helm(t, e.cluster.Kubeconfig, "nodeLabeler: {verifyNodeName: false}", "upgrade", "--reuse-values", "--no-hooks").ok(t)
+	const change = "nodeLabeler: {verifyNodeName: false}"
+	contains(t, helm(t, e.cluster.Kubeconfig, change, "upgrade", "--reuse-values", "--no-hooks").stderr, "give --reset-then-reuse-values")
+	helm(t, e.cluster.Kubeconfig, change, "upgrade", "--reset-then-reuse-values", "--no-hooks").ok(t)
 	contains(t, e.kubectl("", "get", "daemonset", "--namespace=kube-system", "--output=yaml"), "node-labeler-verify-node-name=false", "node-labeler-resync-period=1m")
 
 	template := e.install("args: [--cloud-provider=aws, --cloud-config=cloud.conf, '--controllers=*,-service-lb-controller', --kube-api-qps=77, --v=2]",
@@ -162,8 +182,7 @@ func TestChartUpgradesTheStockChartAndTakesItsValues(t *testing.T) {
 
 func TestChartWebhookAndAdmissionPolicy(t *testing.T) {
 	e := newPrivateEnv(t)
-	port := harness.FreePort()
-	values := fmt.Sprintf("mode: standalone\nwebhook: {enabled: true, port: %d}\nadmissionPolicy: {enabled: %t}\n", port, e.hasAdmissionPolicies()) + chartFeatures
+	const values = "mode: standalone\nwebhook: {enabled: true}\n" + chartFeatures
 	certificate := func() string {
 		return e.kubectl("", "get", "secret", "aws-node-labeler-webhook", "--namespace=kube-system", "--output=jsonpath={.data}")
 	}
@@ -173,12 +192,8 @@ func TestChartWebhookAndAdmissionPolicy(t *testing.T) {
 	if certificate() != first {
 		t.Error("an upgrade replaced the certificate")
 	}
-	// There is no kube-proxy. The API server still checks the Service's own name
-	// against the certificate.
-	e.kubectl("", "patch", "service", "aws-node-labeler-webhook", "--namespace=kube-system", "--type=merge",
-		`--patch={"spec":{"type":"ExternalName","externalName":"127.0.0.1","clusterIP":null,"clusterIPs":null,"ipFamilies":null,"ipFamilyPolicy":null}}`)
 	e.runPod(template)
-	e.must(e.cluster.WaitForWebhook(t.Context()))
+	e.must(e.cluster.WaitForHold(t.Context()))
 	created := e.register(harness.NodeFor(e.aws.Launch(gpuInstance)))
 	e.must(label(ns+"team", "ml")(created))
 	e.opensWith(created.Name, gpuPlan)
@@ -294,8 +309,19 @@ func TestPlainManifestsAreCurrent(t *testing.T) {
 	t.Parallel()
 	for _, mode := range []string{"in-process", "standalone"} {
 		path := filepath.Join(root, "deploy", mode+".yaml")
-		want := "# Generated from the chart by `make generate`. Set the image before you apply it.\n" +
-			render(t, "mode: "+mode, "--no-hooks", "--kube-version="+newestMinor(t))
-		golden.Check(t, path, want)
+		header := "# Generated from the chart by `make generate`. Set the image before you apply it.\n"
+		values := "mode: " + mode
+		if mode == "standalone" {
+			header += "# Also give --node-labeler-cluster-id a value, and set AWS_REGION unless the pods get it from EKS.\n" +
+				"# This needs Kubernetes 1.36 or later, because it holds new Nodes with a MutatingAdmissionPolicy.\n" +
+				"# On an older cluster, install the chart, which makes a certificate for a webhook.\n"
+			values += "\nnodeLabeler: {clusterID: UNSET}"
+		}
+		manifests := helmWithOnly(t, os.DevNull, values, "template", "--no-hooks", "--kube-version="+newestMinor(t)).ok(t)
+		if strings.Contains(manifests, "kind: Secret") {
+			t.Fatalf("the %s manifest has a private key", mode)
+		}
+		// With an empty ID, the program refuses to start, and names the flag.
+		golden.Check(t, path, header+strings.ReplaceAll(manifests, "=UNSET\n", "=\n"))
 	}
 }

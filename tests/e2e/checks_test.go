@@ -17,6 +17,13 @@ type check = func(*v1.Node) error
 
 var open = harness.IsOpen
 
+func stillHeld(node *v1.Node) error {
+	if !harness.Held(node) {
+		return fmt.Errorf("is open, with the taints %v", node.Spec.Taints)
+	}
+	return nil
+}
+
 func all(checks ...check) check {
 	return func(node *v1.Node) error {
 		var errs []error
@@ -69,8 +76,12 @@ func taints(want ...string) check {
 	}
 }
 
-// pending holds for a Node that only the labeler holds.
-var pending = taints(harness.Startup.ToString())
+var (
+	// pending holds for a Node whose only taint is the hold that it registered with.
+	pending = taints(harness.Startup.ToString())
+	// caught holds for a Node whose only taint is the hold that the product has added.
+	caught = taints(harness.DefaultHold.ToString())
+)
 
 // eventually waits until the Node passes the checks.
 func (e *env) eventually(name string, checks ...check) {

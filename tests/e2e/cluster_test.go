@@ -64,3 +64,22 @@ func TestEveryNodeOfALargeGroupGetsItsEvent(t *testing.T) {
 		return nil
 	})
 }
+
+// TestInProcessModeFindsItsClusterID has a cloud config with no ID, as a drop-in may.
+func TestInProcessModeFindsItsClusterID(t *testing.T) {
+	e := newEnv(t)
+	metadata := fakeaws.StartMetadata(e.launch(nil))
+	t.Cleanup(metadata.Close)
+	cloudConfig := "--cloud-config=" + writeFile(t, "[Global]\nRegion = "+fakeaws.Region+"\n")
+	e.serve(managerBinary, fakeaws.MetadataEnv(e.aws.URL(), metadata), harness.InProcessFlags(cloudConfig, allowPCI)...)
+
+	e.opensWith(e.join(e.launch(tags{pciLabel: "true"}), harness.Uninitialized), label(pciLabel, "true"))
+	other := e.aws.Launch(fakeaws.Instance{Foreign: true, Tags: tags{"kubernetes.io/cluster/other": "owned", pciLabel: "true"}})
+	stranger := e.join(other, harness.Uninitialized)
+	e.waitEvent(stranger, "NodeIdentityMismatch", "kubernetes.io/cluster/demo")
+	e.eventually(stranger, caught, noLabel(pciLabel))
+
+	t.Log("plan takes that ID from the status, also for a configuration that it is given")
+	e.waitStatus(1, "clusterID=demo")
+	contains(t, e.plugin("plan", stranger, allowPCI).ok(t), "identity mismatch", "kubernetes.io/cluster/demo")
+}

@@ -65,7 +65,9 @@ func TestRecipeCostByJob(t *testing.T) {
 func TestMissingRightToWatchPodsCostsOnlyThoseTags(t *testing.T) {
 	e := newPrivateEnv(t)
 	pod := e.install("{mode: standalone, nodeLabeler: {clusterID: demo}, instanceTagger: {enabled: true, labels: [team]}}")
-	m := e.start(managerBinary, append(slices.Concat(inPod(e.kubeconfigOf(pod.Spec.ServiceAccountName)), pod.Spec.Containers[0].Args), recipeFlag("cost-by-job"))...)
+	args, err := e.mountVolumes(pod.Spec)
+	e.must(err)
+	m := e.start(managerBinary, append(slices.Concat(inPod(e.kubeconfigOf(pod.Spec.ServiceAccountName)), args), recipeFlag("cost-by-job"))...)
 	instance := e.launch(nil)
 	name := e.joinWithLabels(instance, tags{"team": "web"})
 	e.waitTags(instance.ID, tags{"team": "web"})

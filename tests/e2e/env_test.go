@@ -57,6 +57,8 @@ type env struct {
 	eventsBefore map[*harness.Manager]int
 	// pluginFlags are added to each run of the plugin.
 	pluginFlags []string
+	// webhookPort is where the API server finds the chart's webhook.
+	webhookPort int
 }
 
 func newEnv(t *testing.T) *env {
@@ -86,6 +88,7 @@ func newFullEnv(t *testing.T, apiServerFlags ...string) *env {
 
 func envOn(t *testing.T, cluster *harness.Cluster) *env {
 	e := &env{T: t, cluster: cluster, admin: cluster.Client.CoreV1().Nodes(), aws: fakeaws.Start(), eventsBefore: map[*harness.Manager]int{}}
+	e.webhookPort = harness.FreePort()
 	t.Cleanup(e.aws.Close)
 	var err error
 	e.history, err = cluster.WatchNodes(t.Context())

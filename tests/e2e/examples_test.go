@@ -24,8 +24,8 @@ func TestExamples(t *testing.T) {
 		labels tags
 		taints []v1.Taint
 	}{
-		"eks":                   {nil, []v1.Taint{harness.Startup}},
-		"eks-custom-networking": {nil, []v1.Taint{harness.Startup, noSchedule(v1.TaintNodeNotReady, "")}},
+		"eks":                   {nil, []v1.Taint{harness.DefaultHold}},
+		"eks-custom-networking": {nil, []v1.Taint{harness.KarpenterHold, noSchedule(v1.TaintNodeNotReady, "")}},
 		"kubeadm":               {tags{controlPlane: ""}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, "")}},
 		"cluster-api":           {tags{controlPlane: ""}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, "")}},
 		"talos":                 {tags{controlPlane: ""}, []v1.Taint{harness.Uninitialized, noSchedule(controlPlane, "")}},
@@ -49,17 +49,23 @@ func TestExamples(t *testing.T) {
 			e.createPod(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "labeler", Namespace: metav1.NamespaceDefault}, Spec: template.Spec})
 			e.waitPlaced("labeler", node.Name)
 
-			// The harness chooses the ports and the cloud config, since no kubelet or instance is here.
+			// The harness chooses the secure port and the cloud config, since no instance is here.
 			args := &template.Spec.Containers[0].Args
-			*args = slices.DeleteFunc(*args, func(arg string) bool {
-				return strings.HasPrefix(arg, "--webhook") || strings.HasPrefix(arg, "--secure-port")
-			})
-			hold := v1.Taint{Key: template.Spec.Tolerations[2].Key, Effect: v1.TaintEffectNoSchedule}
+			*args = slices.DeleteFunc(*args, func(arg string) bool { return strings.HasPrefix(arg, "--secure-port") })
 			if !strings.Contains(string(values), "mode: standalone") {
-				*args, hold = append(*args, "--cloud-config=cloud.conf"), harness.Uninitialized
+				*args = append(*args, "--cloud-config=cloud.conf")
+				e.runPod(template)
+				e.opensWith(e.joinNew(webInstance), webPlan, taints())
+				return
 			}
 			e.runPod(template)
-			e.eventually(e.join(e.aws.Launch(webInstance), hold), label(ns+"team", "web"), taints())
+			e.must(e.cluster.WaitForHold(t.Context()))
+			e.opensWith(e.join(e.aws.Launch(webInstance)), webPlan, taints())
+			if name == "eks" {
+				e.opensWith(e.join(e.aws.Launch(fakeaws.Instance{Nodegroup: "batch"})), label(role+"batch", ""), noLabel(role+"worker"))
+				e.opensWith(e.join(e.launch(tags{"karpenter.sh/nodepool": "gpu"})), label(role+"gpu", ""), noLabel(role+"worker"))
+				e.opensWith(e.join(e.launch(nil)), label(role+"worker", ""))
+			}
 		})
 	}
 }

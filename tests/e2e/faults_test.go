@@ -165,11 +165,6 @@ func (c *chaos) crash(n int) {
 			}
 		}
 	case 2:
-		// A Node that is still held would rightly open without labels.
-		c.aws.Set(fakeaws.Knobs{})
-		for name := range c.live {
-			c.until(func() error { c.supervise(); return c.hasOpened(name) })
-		}
 		c.restartWith([]string{misspeltCluster})
 	case 3:
 		c.restartWith([]string{"--node-labeler-denied-prefixes=" + pciLabel})

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,9 +34,6 @@ func (c *chaos) breakAWS() {
 }
 
 func (c *chaos) joinOne() {
-	if slices.Contains(c.variant, misspeltCluster) && len(c.live) > 0 {
-		return
-	}
 	id := fmt.Sprintf("i-%017x", 1+len(c.ever))
 	launch := fakeaws.Instance{ID: id, Group: "workers", Tags: tags{ns + "id": id, role + "worker": "", role + "control-plane": "", ns + "bad": "a b", pciLabel: "true"}}
 	if n := len(c.freed); n > 0 && c.rand.IntN(2) == 0 {
@@ -119,9 +115,6 @@ func (c *chaos) holdAgain(name string, m *machine) {
 
 // registerAgain deletes a Node whose kubelet and pods go on running.
 func (c *chaos) registerAgain(name string, m *machine) {
-	if slices.Contains(c.variant, misspeltCluster) {
-		return
-	}
 	c.holdAgain(name, m)
 	c.must(c.admin.Delete(c.Context(), name, metav1.DeleteOptions{}))
 	node := harness.NodeFor(m.instance, c.holds...)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
@@ -46,11 +50,13 @@ func (f site) helm(args ...string) output {
 
 // syncAsArgoCD renders without the cluster, runs the hooks, and applies the rest if they work.
 func (f site) syncAsArgoCD(values []string) bool {
+	server, err := f.cluster.Client.Discovery().ServerVersion()
+	f.must(err)
 	rendered := run(f.T, []string{"KUBECONFIG=" + os.DevNull}, "", filepath.Join(helmBin, "helm"),
-		slices.Concat([]string{"template", releaseName, filepath.Join(root, harness.Chart), systemPrefix}, values)...).ok(f.T)
+		slices.Concat([]string{"template", releaseName, filepath.Join(root, harness.Chart), systemPrefix, "--kube-version=" + server.GitVersion}, values)...).ok(f.T)
 	var hooks, rest string
 	for document := range strings.SplitSeq(rendered, "\n---\n") {
-		if strings.Contains(document, "helm.sh/hook: pre-upgrade") {
+		if strings.Contains(document, "helm.sh/hook: pre-") {
 			hooks += document + "\n---\n"
 		} else {
 			rest += document + "\n---\n"
@@ -58,15 +64,15 @@ func (f site) syncAsArgoCD(values []string) bool {
 	}
 	f.kubectl(hooks, "delete", "--ignore-not-found", "--filename=-")
 	f.kubectl(hooks, "create", "--filename=-")
-	var phase string
+	var conditions string
 	f.until(func() error {
-		phase = f.kubectl("", "get", "pod", releaseName+"-preflight", systemPrefix, "--output=jsonpath={.status.phase}")
-		if phase == "Pending" {
-			return fmt.Errorf("the preflight pod is %s", phase)
+		conditions = f.kubectl("", "get", "job", releaseName+"-preflight", systemPrefix, "--output=jsonpath={.status.conditions[*].type}")
+		if !strings.Contains(conditions, "Complete") && !strings.Contains(conditions, "Failed") {
+			return errors.New("the preflight Job has not ended")
 		}
 		return nil
 	})
-	if phase != "Succeeded" {
+	if strings.Contains(conditions, "Failed") {
 		return false
 	}
 	f.kubectl(hooks, "delete", "--filename=-")
@@ -95,8 +101,7 @@ func TestAFleetIsRunFromGit(t *testing.T) {
 			}
 			f.joinAll(f.nodes)
 			f.kubectl("", "apply", "--filename", filepath.Join(root, "deploy", "gitops", "reader.yaml"))
-			f.kubectl("", "create", "serviceaccount", releaseName, systemPrefix)
-			f.runPods(releaseName)
+			f.runPods()
 			f.pluginFlags = []string{"--as=developer", "--as-group=node-labeler-readers"}
 
 			base := exampleValues(t, tool)
@@ -147,9 +152,23 @@ func TestAFleetIsRunFromGit(t *testing.T) {
 			commit("", owner)
 			f.waitForAll(label("owner", "web"))
 			f.waitStatus(0, "10 labelled")
-			if pods := f.kubectl("", "get", "pods", systemPrefix); strings.Contains(pods, "preflight") {
-				t.Errorf("a preflight pod is left:\n%s", pods)
+			f.until(func() error {
+				if left := f.kubectl("", "get", "jobs,pods", systemPrefix); strings.Contains(left, "preflight") {
+					return fmt.Errorf("a preflight is left:\n%s", left)
+				}
+				return nil
+			})
+
+			t.Log("the reader sees nothing else")
+			for _, asked := range []string{"list configmaps", "get configmap/extension-apiserver-authentication", "list pods", "get pods", "list events", "get secrets"} {
+				question := slices.Concat([]string{"auth", "can-i", systemPrefix}, strings.Fields(asked), f.pluginFlags)
+				answer := run(t, []string{"KUBECONFIG=" + f.cluster.Kubeconfig}, "", filepath.Join(kubeBin, "kubectl"), question...).stdout
+				if answer != "no\n" {
+					t.Errorf("may the reader %s? %s", asked, answer)
+				}
 			}
+			f.kubectl("", "apply", "--filename", filepath.Join(root, "deploy", "gitops", "reader-workloads.yaml"))
+			f.kubectl("", "get", "pods,events", "--all-namespaces", "--as=developer", "--as-group=node-labeler-workload-readers")
 		})
 	}
 }
@@ -173,9 +192,64 @@ func TestPlanFailsOnAnotherClustersValues(t *testing.T) {
 	}
 }
 
-func TestLostValuesOnEKSAreNamed(t *testing.T) {
+func TestLostValuesAreNamed(t *testing.T) {
 	e := newPrivateEnv(t)
-	e.join(e.launch(nil))
 	e.install("mode: standalone")
-	contains(t, helm(t, e.cluster.Kubeconfig, "", "upgrade", "--reset-values").stderr, "no Node matches", "mode: standalone")
+	contains(t, helmWithOnly(t, e.cluster.Kubeconfig, "", "upgrade", "--reset-values").stderr, "were the values left out?", "mode: standalone")
+}
+
+// TestArgoCDExampleIgnoresAllThatDiffersBetweenRenderings shows that a sync keeps the first certificate.
+func TestArgoCDExampleIgnoresAllThatDiffersBetweenRenderings(t *testing.T) {
+	t.Parallel()
+	type ignored struct {
+		Kind, Name   string
+		JSONPointers []string
+	}
+	var application struct {
+		Spec struct {
+			IgnoreDifferences []ignored
+			SyncPolicy        struct{ SyncOptions []string }
+		}
+	}
+	text, err := os.ReadFile(filepath.Join(root, "deploy", "gitops", "argocd.yaml"))
+	if err := errors.Join(err, yaml.Unmarshal(text, &application)); err != nil {
+		t.Fatal(err)
+	}
+	contains(t, fmt.Sprint(application.Spec.SyncPolicy.SyncOptions), "RespectIgnoreDifferences=true")
+
+	compared := func() (objects []string) {
+		for document := range strings.SplitSeq(render(t, "", "--values="+exampleValues(t, "argocd"), "--kube-version=1.34.0"), "\n---\n") {
+			var meta metav1.PartialObjectMetadata
+			object, err := yaml.YAMLToJSON([]byte(document))
+			if err := errors.Join(err, json.Unmarshal(object, &meta)); err != nil {
+				t.Fatal(err)
+			}
+			for _, entry := range application.Spec.IgnoreDifferences {
+				if entry.Kind == meta.Kind && entry.Name == meta.Name {
+					object = without(t, object, entry.JSONPointers)
+				}
+			}
+			objects = append(objects, string(object))
+		}
+		return objects
+	}
+	first := compared()
+	contains(t, strings.Join(first, ""), "MutatingWebhookConfiguration")
+	if diff := cmp.Diff(first, compared()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+// without removes the fields that the JSON pointers name. Each must be there.
+func without(t *testing.T, object []byte, pointers []string) []byte {
+	for _, pointer := range pointers {
+		patch, err := jsonpatch.DecodePatch(fmt.Appendf(nil, `[{"op":"remove","path":%q}]`, pointer))
+		if err == nil {
+			object, err = patch.Apply(object)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return object
 }

@@ -72,7 +72,7 @@ func TestBurstCostsNoExtraWrite(t *testing.T) {
 		// The versions are the kubelet's, and the stock controller's update and addresses.
 		// On a busy machine the hook may give up waiting, which costs one more.
 		versions, want := e.history.Of(node.Name), 4
-		if !slices.ContainsFunc(versions, func(v harness.Version) bool { return pending(v.Node) == nil }) {
+		if !slices.ContainsFunc(versions, func(v harness.Version) bool { return caught(v.Node) == nil }) {
 			inOneWrite, want = inOneWrite+1, 3
 		}
 		if err := findGap(versions, gpuPlan); err != nil || len(versions) != want {
@@ -126,12 +126,12 @@ func TestUnreadableTagsHoldOnlyThatNode(t *testing.T) {
 			m := e.inProcess(autoscalerTags)
 			e.aws.Tag("web", tags{caLabel + "tier": "web", caTaint + "web": ":NoExecute"})
 			stuck := e.join(e.aws.Launch(fakeaws.Instance{Group: "web"}), harness.Uninitialized)
-			e.eventually(stuck, pending, hasAddresses)
+			e.eventually(stuck, caught, hasAddresses)
 			e.waitEvent(stuck, "LabelsPending", "--node-labeler-startup-timeout")
 			e.waitMetric(m, 1, "node_labeler_held_nodes")
 
 			e.opensWith(e.join(e.launch(tags{ns + "team": "db"}), harness.Uninitialized), label(ns+"team", "db"))
-			e.now(stuck, pending)
+			e.now(stuck, caught)
 
 			e.aws.Set(fakeaws.Knobs{})
 			e.opensWith(stuck, label("tier", "web"), taints("web:NoExecute"))
@@ -192,7 +192,7 @@ spec: {policyName: no-banned, validationActions: [Deny]}
 	e.inProcess(fastResync)
 	name := e.join(instance, harness.Uninitialized)
 	e.waitEvent(name, "LabelsPending", "that label is banned")
-	e.eventually(name, pending, hasAddresses)
+	e.eventually(name, caught, hasAddresses)
 	e.aws.Untag(instance.ID, ns+"banned")
 	e.opensWith(name, label(ns+"team", "web"))
 }
@@ -244,7 +244,7 @@ func TestImportingSanitizingAndDenying(t *testing.T) {
 
 func TestKubeletGainsNothingByLyingAboutItsInstance(t *testing.T) {
 	e := newEnv(t)
-	e.inProcess(autoscalerTags, allowRoles)
+	m := e.inProcess(autoscalerTags, allowRoles)
 
 	liar := harness.NodeFor(e.launch(nil), harness.Uninitialized)
 	liar.Spec.ProviderID, liar.Labels[ns+"team"] = e.aws.Launch(gpuInstance).ProviderID(), "ml"
@@ -252,8 +252,18 @@ func TestKubeletGainsNothingByLyingAboutItsInstance(t *testing.T) {
 	stranger := e.join(e.aws.Launch(fakeaws.Instance{Tags: gpuInstance.Tags, Foreign: true}), harness.Uninitialized)
 
 	for name, cause := range map[string]string{liar.Name: "--node-labeler-verify-node-name", stranger: "kubernetes.io/cluster/demo"} {
-		e.opensWith(name, noLabel(ns+"team"), noLabel(role+"gpu"), taints("dedicated=ml:NoSchedule"))
 		e.waitEvent(name, "NodeIdentityMismatch", cause)
+		e.waitEvent(name, "LabelsPending", "is held", cause)
+		e.eventually(name, caught, noLabel(role+"gpu"))
+		contains(t, squeeze(e.plugin("explain", name).ok(t)), "the Node stays held", "Held: by the taint "+harness.DefaultHold.Key+", because it fails the identity check")
+	}
+
+	t.Log("the startup timeout releases them, with their taints and no label")
+	m.Kill()
+	e.inProcess(autoscalerTags, allowRoles, "--node-labeler-startup-timeout=1s")
+	for _, name := range []string{liar.Name, stranger} {
+		e.opensWith(name, noLabel(ns+"team"), noLabel(role+"gpu"), taints("dedicated=ml:NoSchedule"))
+		e.waitEvent(name, "StartupTimeout")
 	}
 }
 

@@ -88,7 +88,7 @@ func TestCommentsNamePagesThatExist(t *testing.T) {
 	}
 }
 
-// TestExamplesInTheManualWork takes each for chart values, unless it is a part of a pod or a NodePool.
+// TestExamplesInTheManualWork takes each for chart values, unless it is a part of a pod.
 func TestExamplesInTheManualWork(t *testing.T) {
 	t.Parallel()
 	found := 0
@@ -100,8 +100,8 @@ func TestExamplesInTheManualWork(t *testing.T) {
 			found++
 			t.Run(path, func(t *testing.T) {
 				var part struct {
-					Affinity      *v1.Affinity
-					StartupTaints []v1.Taint
+					Affinity    *v1.Affinity
+					Tolerations []v1.Toleration
 				}
 				if yaml.UnmarshalStrict([]byte(block[2]), &part) == nil {
 					return

@@ -114,7 +114,7 @@ func TestClusterTagsGiveLabelsAndCostTags(t *testing.T) {
 	e := newEnv(t)
 	e.aws.Tag(fakeaws.ClusterResource, tags{"Env": "prod"})
 	rules := policyFlag(t, "rules: [{labels: {env: '${cluster-tag:Env}'}}]\ninstanceTags: {Environment: '${cluster-tag:Env}'}")
-	run(t, nowhere, "", managerBinary, harness.StandaloneFlags(rules, "--node-labeler-check-config")...).oneLineError(t, "needs the EKS cluster's name")
+	offline(t, "iam-policy", rules).oneLineError(t, "needs the EKS cluster's name")
 
 	e.standalone(rules, clusterID, fastResync, "--controllers=instance-tagger", "--feature-gates=InstanceTagger=true")
 	instance := e.launch(nil)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
@@ -103,7 +102,6 @@ func TestModfilesAreInStep(t *testing.T) {
 // chartImage is an entry of the chart's files/images.yaml.
 type chartImage struct {
 	Kubernetes, Suffix string
-	Lacks              []string
 }
 
 func chartImages(t *testing.T) []chartImage {
@@ -121,33 +119,6 @@ func chartImages(t *testing.T) []chartImage {
 func builtMinor(t *testing.T) string {
 	_, minor, _ := strings.Cut(strings.TrimSpace(run(t, nil, "", managerBinary, "--version").ok(t)), "for Kubernetes ")
 	return minor
-}
-
-func flagsAndGates(t *testing.T, binary string) sets.Set[string] {
-	names, help := sets.New[string](), helpByFlag(t, binary)
-	for flag := range help {
-		names.Insert("--" + flag)
-	}
-	for _, gate := range regexp.MustCompile(`(\w+)=true\|false`).FindAllStringSubmatch(help["feature-gates"], -1) {
-		names.Insert(gate[1])
-	}
-	return names
-}
-
-// Values that worked with the last release keep working only if the chart knows which images cannot take them.
-func TestChartKnowsWhatThisBuildLacksOfTheLastRelease(t *testing.T) {
-	t.Parallel()
-	oldManager, _ := buildLastRelease(t)
-	want := flagsAndGates(t, oldManager).Difference(flagsAndGates(t, managerBinary))
-	built, listed := builtMinor(t), sets.New[string]()
-	for _, image := range chartImages(t) {
-		if image.Kubernetes == built {
-			listed.Insert(image.Lacks...)
-		}
-	}
-	if !listed.Equal(want) {
-		t.Errorf("the chart says that %s lacks %v, want %v", built, sets.List(listed), sets.List(want))
-	}
 }
 
 func TestChartAndNightlyRunListEveryMinor(t *testing.T) {
@@ -184,11 +155,8 @@ func TestChartTakesTheImageForTheClustersVersion(t *testing.T) {
 		{cluster: "v1.36.0-rc.1+rke2r1", image: `:v[\d.]+-k8s1\.36`},
 		{cluster: "1.34+", image: `:v[\d.]+-k8s1\.34`},
 		{cluster: "1.37", image: `:v[\d.]+`},
-		{cluster: "1.32.5", image: `:v[\d.]+-k8s1\.34`, warning: "no image for Kubernetes 1.32, so it uses the one for 1.34. A cloud controller manager may not"},
 		{cluster: "1.40.0", image: `:v[\d.]+`, warning: `no image for Kubernetes 1.40, so it uses the one for 1.37."`},
-		{cluster: "1.34.0", values: "args: [--concurrent-node-status-updates, '4']", image: `:v[\d.]+-k8s1\.36`, warning: "1.34 that knows --concurrent-node-status-updates, so it uses the one for 1.36."},
-		{cluster: "1.36.0", values: "args: [--concurrent-node-status-updates=4]", image: `:v[\d.]+-k8s1\.36`},
-		{cluster: "1.35.0", values: "args: ['--feature-gates=NativeHistograms=false,EtcdRangeStream=true']", image: `:v[\d.]+`, warning: "so take that out of args"},
+		{cluster: "1.34.0", values: "args: [--concurrent-node-status-updates=4]", image: `:v[\d.]+-k8s1\.34`},
 		{cluster: "1.34.0", values: "args: null", image: `:v[\d.]+-k8s1\.34`},
 		{cluster: "1.32.5", values: "mode: standalone", image: `:v[\d.]+`},
 		{cluster: "1.32.5", values: "image: {tag: mine}", image: ":mine"},
@@ -204,6 +172,11 @@ func TestChartTakesTheImageForTheClustersVersion(t *testing.T) {
 			t.Errorf("%+v: the warning differs in:\n%s", test, manifests)
 		}
 	}
+}
+
+func TestChartRefusesAnImageThatIsNewerThanTheAPIServer(t *testing.T) {
+	t.Parallel()
+	contains(t, helm(t, os.DevNull, "", "template", "--kube-version=1.32.5").stderr, "Kubernetes 1.32", "oldest image is for 1.34", "mode: standalone", "image.tag")
 }
 
 func TestOnlyAnInProcessBuildWarnsOfAnOlderAPIServer(t *testing.T) {

@@ -16,11 +16,12 @@ import (
 )
 
 const (
-	spotRule     = "{match: {lifecycle: spot}, taints: [{key: spot, effect: NoSchedule}]}"
-	spotForAll   = "{taints: [{key: spot, effect: NoSchedule}]}"
-	fleetSize    = 20
-	releaseName  = "aws-node-labeler"
-	systemPrefix = "--namespace=kube-system"
+	spotRule       = "{match: {lifecycle: spot}, taints: [{key: spot, effect: NoSchedule}]}"
+	spotForAll     = "{taints: [{key: spot, effect: NoSchedule}]}"
+	fleetSize      = 20
+	releaseName    = "aws-node-labeler"
+	webhookService = releaseName + "-webhook"
+	systemPrefix   = "--namespace=kube-system"
 )
 
 // site is a full cluster on which Helm installs the chart, and whose pods really run.
@@ -36,8 +37,8 @@ func newSite(t *testing.T, values string) site {
 	f.aws.Tag("web", tags{ns + "team": "web"})
 	f.instances, f.nodes = f.fleet(fleetSize, fakeaws.Instance{Group: "web"}, harness.Startup)
 	f.joinAll(f.nodes)
+	f.runPods()
 	helm(t, f.cluster.Kubeconfig, values, "install").ok(t)
-	f.runPods(releaseName)
 	f.waitForAll(webPlan, taints())
 	return f
 }

@@ -118,3 +118,20 @@ func TestCleanupRemovesOnlyWhatIsOurs(t *testing.T) {
 	})
 	contains(t, e.plugin("cleanup").stderr, "Nothing to remove")
 }
+
+func TestGuardGoesByTheRunningLabelerOrRefuses(t *testing.T) {
+	e := newEnv(t)
+	const refusal = "--guard must know which tags are trusted"
+	e.plugin("iam-policy", "--guard").oneLineError(t, refusal)
+	e.plugin("iam-policy", "--guard", "--server=https://127.0.0.1:1").oneLineError(t, refusal)
+	contains(t, e.plugin("iam-policy", "--guard", "--values", writeFile(t, "")).stderr, "error: the values are empty")
+
+	m := e.standalone("--leader-elect", recipeFlag("isolation"))
+	e.waitStatus(0)
+	contains(t, e.plugin("iam-policy", "--guard").ok(t), `"Compliance"`, `"kubernetes.io/cluster/demo"`)
+	if given := e.plugin("iam-policy", "--guard", "--node-labeler-import-tags=Team").ok(t); strings.Contains(given, "Compliance") || !strings.Contains(given, `"Team"`) {
+		t.Errorf("the guard for a configuration that is given is:\n%s", given)
+	}
+	m.Terminate()
+	e.plugin("iam-policy", "--guard").oneLineError(t, refusal)
+}

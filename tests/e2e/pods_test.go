@@ -54,7 +54,7 @@ func (e *env) placePod(podName, nodeName string) {
 	pod := harness.PodFor(podName, nil)
 	pod.Spec.NodeName = nodeName
 	for _, taint := range e.get(nodeName).Spec.Taints {
-		if taint.Key != harness.Startup.Key && taint.Key != harness.Uninitialized.Key {
+		if !harness.Holds(taint) {
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, v1.Toleration{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 		}
 	}

@@ -58,18 +58,15 @@ func checkPromises(m *machine, versions []harness.Version) error {
 			opened = node
 		}
 		if m.impostor {
-			checks["a kubelet gains nothing by lying"] = all(noLabel(role+"worker"), noLabel(pciLabel))
+			checks["a kubelet gains nothing by lying"] = all(noLabel(role+"worker"), noLabel(pciLabel), stillHeld)
 		}
 		if value, ok := node.Labels[ns+"id"]; ok && strings.HasPrefix(value, "i-") {
 			checks["labels come from the Node's own instance"] = label(ns+"id", m.instance.ID)
 		}
 		if opened != nil {
 			// These tags never change, so this is also "unknown is not empty".
-			planned := []check{hasTaint("dedicated")}
-			if !m.impostor {
-				planned = append(planned, label(role+"worker", ""))
-			}
-			if !m.impostor && !m.meddled {
+			planned := []check{hasTaint("dedicated"), label(role+"worker", "")}
+			if !m.meddled {
 				planned = append(planned, label(ns+"id", m.instance.ID), label("group", "workers"))
 			}
 			checks["no gap"] = all(planned...)
@@ -125,6 +122,9 @@ func hasTaint(key string) check {
 
 // converged holds for a Node that agrees with AWS as it is now.
 func (m *machine) converged(aws *fakeaws.Server) check {
+	if m.impostor {
+		return stillHeld
+	}
 	instanceTags := aws.TagsOf(m.instance.ID)
 	checks := []check{open, noLabel(ns + "unbacked"), func(node *v1.Node) error {
 		rivals := sets.New[string]()
@@ -140,9 +140,6 @@ func (m *machine) converged(aws *fakeaws.Server) check {
 		}
 		return nil
 	}}
-	if m.impostor {
-		return all(append(checks, noLabel(ns+"id"))...)
-	}
 	pci := noLabel(pciLabel)
 	if instanceTags[pciLabel] != "" {
 		pci = label(pciLabel, "true")

@@ -117,7 +117,7 @@ func TestWebhookAndChartTakeEveryPartOfARule(t *testing.T) {
 	e.must(err)
 	args = slices.DeleteFunc(args, func(arg string) bool { return !strings.HasPrefix(arg, "--node-labeler-") })
 	e.standalone(append(args, e.addWebhook().Flags...)...)
-	e.must(e.cluster.WaitForWebhook(t.Context()))
+	e.must(e.cluster.WaitForHold(t.Context()))
 
 	e.aws.Tag(fakeaws.NodegroupID("ml"), tags{"Team": "ML"})
 	created := e.register(harness.NodeFor(e.aws.Launch(fakeaws.Instance{Type: "p4d.24xlarge", Nodegroup: "ml"})))

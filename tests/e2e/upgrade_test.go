@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -44,9 +43,7 @@ func releasedFlags() []string {
 // kubeconfigOf returns one for a ServiceAccount in kube-system.
 func (e *env) kubeconfigOf(account string) string {
 	e.Helper()
-	token, err := e.cluster.Client.CoreV1().ServiceAccounts(metav1.NamespaceSystem).CreateToken(e.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	e.must(err)
-	kubeconfig, err := e.cluster.WriteKubeconfig(token.Status.Token)
+	kubeconfig, err := e.cluster.KubeconfigOf(e.Context(), account)
 	e.must(err)
 	return kubeconfig
 }

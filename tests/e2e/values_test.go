@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -17,7 +18,7 @@ import (
 )
 
 // rendered returns the object of this kind whose name has the suffix, or the zero T.
-func rendered[T v1.Pod | v1.ConfigMap](t *testing.T, manifests, kind, suffix string) (object T) {
+func rendered[T batchv1.Job | v1.ConfigMap](t *testing.T, manifests, kind, suffix string) (object T) {
 	for document := range strings.SplitSeq(manifests, "\n---\n") {
 		if strings.Contains(document, "\nkind: "+kind+"\n") && strings.Contains(document, suffix+"\n") {
 			if err := yaml.UnmarshalStrict([]byte(document), &object); err != nil {
@@ -60,7 +61,7 @@ func TestPluginReadsValuesAsHelmDoes(t *testing.T) {
 				values = append(values, "--values="+writeFile(t, text))
 			}
 			manifests := run(t, []string{"KUBECONFIG=" + os.DevNull}, "", filepath.Join(helmBin, "helm"),
-				slices.Concat([]string{"template", "--no-hooks", filepath.Join(root, harness.Chart)}, values)...).ok(t)
+				slices.Concat([]string{"template", "--no-hooks", "--set=mode=in-process", filepath.Join(root, harness.Chart)}, values)...).ok(t)
 			var flags []string
 			for _, arg := range podTemplate(t, manifests).Spec.Containers[0].Args {
 				if strings.HasPrefix(arg, "--node-labeler-config=") {
@@ -99,6 +100,28 @@ func TestBadValuesAreRefusedByTheChartAndThePlugin(t *testing.T) {
 	}
 }
 
+func TestChartRefusesIncompleteValuesAndNamesWhatToAdd(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string][]string{
+		"":                                  {"mode is not set", "mode: standalone", "mode: in-process"},
+		"nodeLabeler: {maxDisruption: 10%}": {"mode is not set"},
+		"mode:":                             {"mode is not set"},
+		"mode: standalone":                  {"needs nodeLabeler.clusterID"},
+		"{mode: standalone, nodeLabeler: {clusterID: ' '}}":                                  {"needs nodeLabeler.clusterID"},
+		"{mode: standalone, args: [--allow-untagged-cloud]}":                                 {"needs nodeLabeler.clusterID"},
+		"{mode: standalone, nodeLabeler: {enabled: false}, instanceTagger: {enabled: true}}": {"needs nodeLabeler.clusterID"},
+		"{mode: in-process, hold: null}":                                                     {"defaults for hold", "take the empty key out"},
+	} {
+		out := helmWithOnly(t, os.DevNull, values, "template")
+		if contains(t, out.stderr, want...); out.code == 0 {
+			t.Errorf("%q is taken", values)
+		}
+	}
+	for _, values := range []string{"mode: in-process", "{mode: standalone, args: [--node-labeler-cluster-id, prod]}"} {
+		helmWithOnly(t, os.DevNull, values, "template").ok(t)
+	}
+}
+
 func TestUmbrellaValuesAreNeverIgnored(t *testing.T) {
 	t.Parallel()
 	const values = "{global: {mode: x}, alias: {nodeLabeler: {nodegroupTags: true}}}"
@@ -120,7 +143,7 @@ func TestPreflightHasThePodsSettings(t *testing.T) {
 	t.Parallel()
 	manifests := render(t, `{mode: standalone, nodeLabeler: {maxDisruption: 1000000}, podLabels: {team: a}, podAnnotations: {mesh: "off"},
   resources: {limits: {memory: 1Gi}}, standalone: {affinity: {nodeAffinity: {}, podAntiAffinity: {}}}}`)
-	check, pod := rendered[v1.Pod](t, manifests, "Pod", "-preflight"), podTemplate(t, manifests)
+	check, pod := rendered[batchv1.Job](t, manifests, "Job", "-preflight").Spec.Template, podTemplate(t, manifests)
 	contains(t, strings.Join(pod.Spec.Containers[0].Args, " "), "--node-labeler-max-disruption=1000000")
 	if fmt.Sprint(check.Spec.Containers[0].Resources) != fmt.Sprint(pod.Spec.Containers[0].Resources) || check.Spec.Affinity.NodeAffinity == nil || check.Spec.Affinity.PodAntiAffinity != nil ||
 		check.Labels["team"] != "a" || check.Annotations["mesh"] != "off" || check.Spec.PriorityClassName != "" {
@@ -144,8 +167,10 @@ func TestNoHookAsksHelmToPrintItsLog(t *testing.T) {
 func TestPreflightLandsOnATaintedNodeButNotOnADeadOne(t *testing.T) {
 	e := newPrivateEnv(t)
 	e.schedule()
-	check := rendered[v1.Pod](t, render(t, "mode: standalone"), "Pod", "-preflight")
-	check.Namespace = metav1.NamespaceDefault
+	check := v1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "preflight", Namespace: metav1.NamespaceDefault},
+		Spec:       rendered[batchv1.Job](t, render(t, "mode: standalone"), "Job", "-preflight").Spec.Template.Spec,
+	}
 	e.join(e.launch(nil), noSchedule(v1.TaintNodeUnreachable, ""), noExecute(v1.TaintNodeUnreachable, ""))
 	e.createPod(&check)
 	if name := e.placement(check.Name); name != "" {

@@ -37,13 +37,13 @@ func TestWebhookLabelsTheFirstVersion(t *testing.T) {
 				e.stock()
 			}
 			e.start(managerBinary, slices.Concat(flags, e.addWebhook().Flags, []string{recipeFlag("eniconfig"), allowRoles, autoscalerTags, fastResync})...)
-			e.must(e.cluster.WaitForWebhook(t.Context()))
+			e.must(e.cluster.WaitForHold(t.Context()))
 
 			instance := e.launch(tags{role + "ingress": "", caLabel + "tier": "edge", ns + "team": "web"})
 			node := harness.NodeFor(instance, harness.Uninitialized)
 			node.Labels[ns+"unbacked"] = "x"
 			ordinary := all(label(eniConfig, "eni-config-us-east-1a"), label("tier", "edge"), webPlan, noLabel(ns+"unbacked"))
-			if err := all(ordinary, noLabel(role+"ingress"), taints(harness.Uninitialized.ToString(), harness.Startup.ToString()))(e.register(node)); err != nil {
+			if err := all(ordinary, noLabel(role+"ingress"), taints(harness.Uninitialized.ToString(), harness.DefaultHold.ToString()))(e.register(node)); err != nil {
 				t.Errorf("first version: %v", err)
 			}
 			e.opensWith(node.Name, ordinary, label(role+"ingress", ""), taints())
@@ -64,9 +64,9 @@ func TestStandbyReplicaServesTheWebhook(t *testing.T) {
 	e := newEnv(t)
 	e.standalone("--leader-elect")
 	standby := e.serve(managerBinary, fakeaws.Env(e.aws.URL()), append(harness.StandaloneFlags("--leader-elect"), e.addWebhook().Flags...)...)
-	e.must(e.cluster.WaitForWebhook(t.Context()))
+	e.must(e.cluster.WaitForHold(t.Context()))
 	created := e.register(harness.NodeFor(e.aws.Launch(webInstance)))
-	e.must(all(webPlan, pending)(created))
+	e.must(all(webPlan, caught)(created))
 	e.opensWith(created.Name, webPlan)
 	if standby.Leading() {
 		t.Error("the replica that served the webhook was not a standby")
@@ -79,7 +79,7 @@ func TestNodesRegisterWhileTheWebhookIsDown(t *testing.T) {
 	e.stock()
 	flags := append([]string{recipeFlag("eniconfig")}, e.addWebhook().Flags...)
 	m := e.standalone(flags...)
-	e.must(e.cluster.WaitForWebhook(t.Context()))
+	e.must(e.cluster.WaitForHold(t.Context()))
 	m.Kill()
 
 	name := e.joinNew(fakeaws.Instance{})
@@ -96,10 +96,10 @@ func TestWebhookHoldsTheNodeWhileAWSIsDown(t *testing.T) {
 			e := newEnv(t)
 			e.aws.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(code)})
 			e.standalone(e.addWebhook().Flags...)
-			e.must(e.cluster.WaitForWebhook(t.Context()))
+			e.must(e.cluster.WaitForHold(t.Context()))
 			node := harness.NodeFor(e.aws.Launch(webInstance))
 			node.Labels[ns+"unbacked"] = "x"
-			e.must(all(pending, noLabel(ns+"team"))(e.register(node)))
+			e.must(all(caught, noLabel(ns+"team"))(e.register(node)))
 
 			e.aws.Set(fakeaws.Knobs{})
 			e.opensWith(node.Name, webPlan, noLabel(ns+"unbacked"))
@@ -111,7 +111,7 @@ func TestWebhookHoldsTheNodeWhileAWSIsDown(t *testing.T) {
 func (e *env) post(webhook *harness.Webhook, body io.Reader) (status int, answer string, err error) {
 	pool := x509.NewCertPool()
 	pool.AppendCertsFromPEM(webhook.CA)
-	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool}, ForceAttemptHTTP2: true}, Timeout: timeout}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: pool, ServerName: webhook.ServerName}, ForceAttemptHTTP2: true}, Timeout: timeout}
 	defer client.CloseIdleConnections()
 	request, err := http.NewRequestWithContext(e.Context(), http.MethodPost, webhook.URL, body)
 	if err != nil {
@@ -185,7 +185,7 @@ func TestWebhookReloadsItsCertificate(t *testing.T) {
 	e := newEnv(t)
 	webhook := e.addWebhook()
 	e.standalone(webhook.Flags...)
-	e.must(e.cluster.WaitForWebhook(t.Context()))
+	e.must(e.cluster.WaitForHold(t.Context()))
 	var err error
 	webhook.CA, err = harness.WriteCertificate(webhook.CertDir)
 	e.must(err)

@@ -12,7 +12,10 @@ import (
 // Identity get start with the token that the pod showed.
 const AssumedAccessKey = "ASSUMEDROLEKEY"
 
-const containerPath = "/v1/credentials"
+const (
+	containerPath    = "/v1/credentials"
+	metadataDisabled = "AWS_EC2_METADATA_DISABLED=true"
+)
 
 // Env returns the settings that send the SDK to an endpoint and nowhere else.
 func Env(endpoint string) []string {
@@ -37,7 +40,7 @@ func envWith(endpoint string, credentials ...string) []string {
 		"AWS_ENDPOINT_URL_STS="+endpoint,
 		// A request that is still meant for a real host ends at this closed port.
 		"HTTPS_PROXY=http://127.0.0.1:1", "HTTP_PROXY=http://127.0.0.1:1", "NO_PROXY=127.0.0.1",
-		"AWS_EC2_METADATA_DISABLED=true",
+		metadataDisabled,
 		"AWS_REGION="+Region,
 		"AWS_CONFIG_FILE=/dev/null",
 		"AWS_SHARED_CREDENTIALS_FILE=/dev/null",

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -103,7 +104,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	c.apiServerArgs = append(c.apiServerArgs,
 		"--etcd-servers="+etcdURL,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", fmt.Sprintf("--secure-port=%d", port),
-		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/16",
+		// The API server calls a webhook at its Service's address, which must not leave this machine.
+		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=127.96.0.0/16",
 		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--client-ca-file=tls.crt",
 		"--requestheader-client-ca-file=tls.crt", "--requestheader-allowed-names=none", "--token-auth-file=tokens.csv",
 		"--service-account-key-file=signing.key", "--service-account-signing-key-file=signing.key",
@@ -128,8 +130,9 @@ func (c *Cluster) start(ctx context.Context) error {
 	return c.RestartAPIServer(ctx)
 }
 
-// RestartAPIServer kills the API server, and waits until a new one is ready.
-func (c *Cluster) RestartAPIServer(ctx context.Context) (err error) {
+// RestartAPIServer kills the API server, and waits until a new one is ready. Any flags are added for good.
+func (c *Cluster) RestartAPIServer(ctx context.Context, flags ...string) (err error) {
+	c.apiServerArgs = append(c.apiServerArgs, flags...)
 	c.apiServer.Kill()
 	if c.apiServer, err = StartProcess(c.Dir, nil, filepath.Join(c.Bin, "kube-apiserver"), c.apiServerArgs...); err != nil {
 		return err
@@ -163,6 +166,16 @@ func (c *Cluster) WriteKubeconfig(token string) (string, error) {
 		Contexts:       map[string]*clientcmdapi.Context{"local": {Cluster: "local", AuthInfo: "local"}},
 		CurrentContext: "local",
 	}, path)
+}
+
+// KubeconfigOf writes a kubeconfig for a ServiceAccount in kube-system, and returns its path.
+func (c *Cluster) KubeconfigOf(ctx context.Context, account string) (string, error) {
+	accounts := c.Client.CoreV1().ServiceAccounts(metav1.NamespaceSystem)
+	token, err := accounts.CreateToken(ctx, account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	if err != nil {
+		return "", err
+	}
+	return c.WriteKubeconfig(token.Status.Token)
 }
 
 // WriteCertificate writes a new tls.crt and tls.key for 127.0.0.1 into dir, and

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
@@ -39,7 +40,7 @@ func InProcessFlags(more ...string) []string {
 
 // StandaloneFlags returns the flags of standalone mode, and more.
 func StandaloneFlags(more ...string) []string {
-	return append([]string{"--controllers=node-labeler", "--feature-gates=NodeLabeler=true"}, more...)
+	return append([]string{"--controllers=node-labeler", "--feature-gates=NodeLabeler=true", "--node-labeler-cluster-id=" + fakeaws.ClusterID}, more...)
 }
 
 // Manager is a running controller manager.
@@ -99,7 +100,12 @@ func (m *Manager) Address() string { return strings.TrimPrefix(m.url, "https://"
 
 // Get fetches a path from the manager's secure port.
 func (m *Manager) Get(ctx context.Context, path string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, m.url+path, nil)
+	return Fetch(ctx, m.url+path)
+}
+
+// Fetch gets a URL of a manager's, without checking its certificate.
+func Fetch(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return "", err
 	}
@@ -110,7 +116,7 @@ func (m *Manager) Get(ctx context.Context, path string) (string, error) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err == nil && response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("GET %s: %s: %s", path, response.Status, body)
+		err = fmt.Errorf("GET %s: %s: %s", url, response.Status, body)
 	}
 	return string(body), err
 }
@@ -134,10 +140,12 @@ func (m *Manager) Metric(ctx context.Context, name string, labels ...string) (fl
 
 // Webhook is a registration of the webhook, and what a manager needs to serve it.
 type Webhook struct {
-	URL     string
-	CA      []byte
-	CertDir string
-	Flags   []string
+	URL string
+	CA  []byte
+	// ServerName is the name in the certificate, if that is not the URL's host.
+	ServerName string
+	CertDir    string
+	Flags      []string
 }
 
 // AddWebhook registers the webhook with failurePolicy Ignore, on a free port.
@@ -172,15 +180,25 @@ func (c *Cluster) AddWebhook(ctx context.Context) (*Webhook, error) {
 	return w, err
 }
 
-// WaitForWebhook waits until the API server calls a webhook that answers.
-func (c *Cluster) WaitForWebhook(ctx context.Context) error {
+// HoldsNewNodes reports whether the API server would add a hold to a Node that registered now.
+func (c *Cluster) HoldsNewNodes(ctx context.Context) (bool, error) {
 	// Without a providerID, this Node causes no AWS call.
 	probe := NodeFor(fakeaws.Instance{PrivateDNSName: "probe"}, Uninitialized)
 	probe.Spec.ProviderID = ""
+	node, err := c.Kubelet(probe.Name).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	if err != nil {
+		return false, err
+	}
+	// The API server may add its own taint for a Node that is not ready.
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key != Uninitialized.Key && t.Key != v1.TaintNodeNotReady }), nil
+}
+
+// WaitForHold waits until a policy or a webhook holds new Nodes.
+func (c *Cluster) WaitForHold(ctx context.Context) error {
 	return Poll(ctx, startTimeout, func() error {
-		node, err := c.Kubelet(probe.Name).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err == nil && len(node.Spec.Taints) < 2 {
-			err = errors.New("the webhook added no startup taint")
+		holds, err := c.HoldsNewNodes(ctx)
+		if err == nil && !holds {
+			return errors.New("nothing adds a hold to a new Node")
 		}
 		return err
 	})

@@ -16,10 +16,12 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 )
 
-// The taints that hold a Node.
+// The taints that hold a Node. A node group registers with Startup, and the product adds one of the last two.
 var (
 	Uninitialized = v1.Taint{Key: "node.cloudprovider.kubernetes.io/uninitialized", Value: "true", Effect: v1.TaintEffectNoSchedule}
 	Startup       = v1.Taint{Key: "tags.ec2.aws.amazon.com/pending", Effect: v1.TaintEffectNoSchedule}
+	DefaultHold   = v1.Taint{Key: "startup-taint.cluster-autoscaler.kubernetes.io/node-labeler", Effect: v1.TaintEffectNoSchedule}
+	KarpenterHold = v1.Taint{Key: "readiness.k8s.io/aws-node-labeler", Effect: v1.TaintEffectNoSchedule}
 )
 
 // NodeFor returns the Node that an instance's kubelet registers.
@@ -44,9 +46,14 @@ func NodeFor(instance fakeaws.Instance, taints ...v1.Taint) *v1.Node {
 	}
 }
 
-// Held reports whether the Node has either of the holding taints.
+// Holds reports whether the taint is one of those that hold a Node.
+func Holds(taint v1.Taint) bool {
+	return slices.Contains([]string{Uninitialized.Key, Startup.Key, DefaultHold.Key, KarpenterHold.Key}, taint.Key)
+}
+
+// Held reports whether the Node has such a taint.
 func Held(node *v1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == Uninitialized.Key || t.Key == Startup.Key })
+	return slices.ContainsFunc(node.Spec.Taints, Holds)
 }
 
 // Kubelet returns a client with the identity of a Node's kubelet, which the Node

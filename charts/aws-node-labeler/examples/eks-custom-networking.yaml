@@ -23,7 +23,7 @@ serviceAccount:
   annotations:
     # For IRSA. With Pod Identity, delete serviceAccount and create an association.
     eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/aws-node-labeler   # REPLACE
+# The CNI tolerates the hold, so the label has to be there as the Node is created.
+# Let only the control plane reach port 9443, since the webhook tells any caller an instance's labels.
 webhook:
   enabled: true
-  # terraform-aws-eks lets the control plane reach this port, but not the chart's default.
-  port: 9443

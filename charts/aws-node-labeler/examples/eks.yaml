@@ -7,6 +7,21 @@ nodeLabeler:
   clusterID: prod   # REPLACE with the EKS cluster's name
   maxDisruption: 10%
   maxPoolDisruption: 50%
+  policy:
+    # These rules fill the ROLES column of kubectl get nodes. Replace them with your own.
+    rules:
+    - name: nodegroup-role
+      labels:
+        node-role.kubernetes.io/${tag:eks:nodegroup-name|sanitize}: ""
+    - name: nodepool-role
+      labels:
+        node-role.kubernetes.io/${tag:karpenter.sh/nodepool}: ""
+    - name: other-role
+      match:
+        tag:eks:nodegroup-name: {exists: false}
+        tag:karpenter.sh/nodepool: {exists: false}
+      labels:
+        node-role.kubernetes.io/worker: ""
 standalone:
   region: us-east-1   # REPLACE
 serviceAccount:
@@ -14,7 +29,3 @@ serviceAccount:
     # For IRSA, which in a private VPC needs an endpoint for STS.
     # With Pod Identity, delete serviceAccount and create an association.
     eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/aws-node-labeler   # REPLACE
-webhook:
-  enabled: true
-  # terraform-aws-eks lets the control plane reach this port, but not the chart's default.
-  port: 9443

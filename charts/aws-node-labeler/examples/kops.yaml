@@ -1,11 +1,9 @@
 # kOps. It cannot pass feature gates to its controller manager, so the labeler runs beside that
 # one. See docs/other-clusters.md.
-# 1. Add the Statement list from `kubectl node-labeler iam-policy` to the control plane's entry in
-#    spec.additionalPolicies, and run `kops update cluster --yes`.
+# 1. Add the Statement list from `kubectl node-labeler iam-policy --values values.yaml` to the
+#    control plane's entry in spec.additionalPolicies, and run `kops update cluster --yes`.
 # 2. Install the chart with these values.
-# 3. Add startup-taint.cluster-autoscaler.kubernetes.io/node-labeler=true:NoSchedule to
-#    spec.taints of each worker group. Never add it to the control plane: kops-controller does not
-#    tolerate it, so the cluster would not come up.
+# New workers are then held until they are labelled. The control plane is never held.
 # kops-controller copies every node-template/label/ tag of an instance onto its Node. So on kOps
 # those tags grant any label, with or without the labeler.
 # Change each value that is marked REPLACE.
@@ -31,5 +29,3 @@ nodeLabeler:
   clusterID: prod   # REPLACE with the cluster's name, such as prod.example.com
   maxDisruption: 10%
   maxPoolDisruption: 50%
-  # Add this taint to the worker groups only. cluster-autoscaler knows that it is temporary.
-  startupTaint: startup-taint.cluster-autoscaler.kubernetes.io/node-labeler

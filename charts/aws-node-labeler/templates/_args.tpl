@@ -52,14 +52,20 @@ beat. --controllers and --feature-gates add up when they are repeated.
       {{- else if kindIs "float64" $value -}}
         {{- /* Helm reads every number as a float, and would print a large one as 1e+06. */ -}}
         {{- $_ := set $flags $name (printf "%.0f" $value) -}}
-      {{- else if or (not (kindIs "bool" $value)) $value (index $generated.defaults $section $key) -}}
+      {{- else if or (not (kindIs "bool" $value)) $value (has $name $generated.onByDefault) -}}
         {{- $_ := set $flags $name (toString $value) -}}
       {{- end -}}
     {{- end -}}
   {{- end -}}
+  {{- $_ := set $flags "node-labeler-hold" (include "labeler.holder" .) -}}
   {{- if .Values.webhook.enabled -}}
     {{- $_ := set $flags "webhooks" "node-labeler" -}}
+    {{- if not .Values.hold.enabled }}{{ $_ := set $flags "node-labeler-hold" "none" }}{{ end -}}
+  {{- end -}}
+  {{- if include "labeler.usesWebhookPort" . -}}
     {{- $_ := set $flags "webhook-secure-port" (int .Values.webhook.port) -}}
+  {{- end -}}
+  {{- if include "labeler.hasWebhook" . -}}
     {{- $_ := set $flags "webhook-tls-cert-file" "/etc/aws-node-labeler/tls/tls.crt" -}}
     {{- $_ := set $flags "webhook-tls-private-key-file" "/etc/aws-node-labeler/tls/tls.key" -}}
   {{- end -}}

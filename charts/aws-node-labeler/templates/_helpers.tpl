@@ -41,12 +41,48 @@ Takes (list $ NAME).
 {{- $value -}}
 {{- end }}
 
+{{/* "true" if a switch in .Values.args is on. Takes (list $ NAME). */}}
+{{- define "labeler.argIsOn" -}}
+{{- if has (include "labeler.arg" . | lower) (list "true" "t" "1") }}true{{ end -}}
+{{- end }}
+
+{{/*
+The version in which the cluster serves a kind of admission policy, or nothing. Takes a dict of
+root, kind, versions, and since, which is the Kubernetes version that first serves it by default.
+Helm and Argo CD list the cluster's kinds. helm template alone knows only the cluster's version.
+*/}}
+{{- define "labeler.admissionVersion" -}}
+{{- $served := .root.Capabilities.APIVersions -}}
+{{- $found := "" -}}
+{{- range $version := .versions -}}
+  {{- if $served.Has (printf "admissionregistration.k8s.io/%s/%s" $version $.kind) }}{{ $found = $found | default $version }}{{ end -}}
+{{- end -}}
+{{- $listsKinds := $served.Has "admissionregistration.k8s.io/v1/MutatingWebhookConfiguration" -}}
+{{- if and (not $listsKinds) (semverCompare (print ">=" .since) (include "labeler.clusterMinor" .root)) -}}
+  {{- $found = $found | default "v1" -}}
+{{- end -}}
+{{- $found -}}
+{{- end }}
+
+{{/*
+Cilium's operator does not tolerate the hold, and no pod gets an address until it runs. So if all
+Nodes are new, the labeler must be able to start without an address of its own.
+*/}}
 {{- define "labeler.hostNetwork" -}}
-{{- if and .Values.hostNetworking (ne (toString .Values.hostNetworking | lower) "false") }}true{{ end -}}
+{{- $chosen := toString .Values.hostNetworking | lower -}}
+{{- if or (kindIs "invalid" .Values.hostNetworking) (eq $chosen "") -}}
+  {{- if and (include "labeler.holdIsChosen" .) (.Capabilities.APIVersions.Has "cilium.io/v2") }}true{{ end -}}
+{{- else if ne $chosen "false" -}}
+  true
+{{- end -}}
 {{- end }}
 
 {{- define "labeler.leaseName" -}}
 {{- include "labeler.arg" (list . "leader-elect-resource-name") | default (ternary "aws-node-labeler" "cloud-controller-manager" (eq .Values.mode "standalone")) -}}
+{{- end }}
+
+{{- define "labeler.leaseNamespace" -}}
+{{- include "labeler.arg" (list . "leader-elect-resource-namespace") | default (ternary .Values.namespace "kube-system" (eq .Values.mode "standalone")) -}}
 {{- end }}
 
 {{- define "labeler.securePort" -}}

@@ -2,7 +2,8 @@
 {{- define "labeler.pod" -}}
 {{- $standalone := include "labeler.standalone" . -}}
 {{- $port := include "labeler.securePort" . | int -}}
-{{- $tls := ternary (printf "%s-webhook" (include "labeler.name" .)) "" (not (empty .Values.webhook.enabled)) -}}
+{{- $health := include "labeler.probe" (dict "root" . "port" $port "path" "/healthz" "addressFlag" "bind-address") -}}
+{{- $tls := ternary (printf "%s-webhook" (include "labeler.name" .)) "" (not (empty (include "labeler.hasWebhook" .))) -}}
 {{- $volumes := include "labeler.volumes" (dict "root" . "policy" (printf "%s-policy" (include "labeler.name" .)) "tls" $tls) | fromYaml -}}
 metadata:
   labels:
@@ -38,35 +39,41 @@ spec:
     {{- include "labeler.containerBasics" . | nindent 4 }}
     args:
       {{- include "labeler.args" . | nindent 4 }}
-    {{- if or $port .Values.webhook.enabled }}
+    {{- if or $port (include "labeler.usesWebhookPort" .) }}
     # On the host network, these keep two replicas off one Node.
     ports:
     {{- if $port }}
     - {name: metrics, containerPort: {{ $port }}}
     {{- end }}
-    {{- if .Values.webhook.enabled }}
+    {{- if include "labeler.usesWebhookPort" . }}
     - {name: webhook, containerPort: {{ int .Values.webhook.port }}}
     {{- end }}
     {{- end }}
-    {{- if $port }}
-    {{- $address := include "labeler.arg" (list . "bind-address") }}
-    {{- $get := dict "scheme" "HTTPS" "port" $port "path" "/healthz" }}
-    {{- $loopback := has $address (list "127.0.0.1" "::1") }}
-    {{- if $loopback }}{{ $_ := set $get "host" $address }}{{ end }}
-    {{- /* The kubelet cannot reach the loopback address of a pod's own network. */}}
-    {{- if or (include "labeler.hostNetwork" .) (not $loopback) }}
+    {{- with $health }}
     startupProbe:
-      httpGet: {{ toJson $get }}
+      httpGet: {{ . }}
       periodSeconds: 2
       failureThreshold: 90
     livenessProbe:
-      httpGet: {{ toJson $get }}
+      httpGet: {{ . }}
       timeoutSeconds: 10
       failureThreshold: 6
+    {{- end }}
+    {{- $ready := $health }}
+    {{- if include "labeler.holder" . }}
+    {{- $ready = include "labeler.probe" (dict "root" . "port" (int .Values.webhook.port) "path" "/readyz" "addressFlag" "webhook-bind-address") }}
+    # The pod is ready once the hold is armed.
+    {{- end }}
+    {{- with $ready }}
     readinessProbe:
-      httpGet: {{ toJson $get }}
+      httpGet: {{ . }}
       timeoutSeconds: 10
     {{- end }}
+    {{- if and (include "labeler.hasWebhook" .) (semverCompare ">=1.30" (include "labeler.clusterMinor" .)) }}
+    # The API server goes on calling a pod for a moment after it is told to stop.
+    lifecycle:
+      preStop:
+        sleep: {seconds: 5}
     {{- end }}
     {{- with $volumes.mounts }}
     volumeMounts:
@@ -76,6 +83,19 @@ spec:
   volumes:
     {{- toYaml . | nindent 2 }}
   {{- end }}
+{{- end }}
+
+{{/*
+A probe's httpGet as JSON, or nothing if the kubelet could not reach the port. Takes a dict of
+root, port, path, and addressFlag, which names the flag for the address that the port is bound to.
+*/}}
+{{- define "labeler.probe" -}}
+{{- $address := include "labeler.arg" (list .root .addressFlag) -}}
+{{- $get := dict "scheme" "HTTPS" "port" .port "path" .path -}}
+{{- $loopback := has $address (list "127.0.0.1" "::1") -}}
+{{- if $loopback }}{{ $_ := set $get "host" $address }}{{ end -}}
+{{- /* The kubelet cannot reach the loopback address of a pod's own network. */ -}}
+{{- if and .port (or (include "labeler.hostNetwork" .root) (not $loopback)) }}{{ toJson $get }}{{ end -}}
 {{- end }}
 
 {{/* What the controller's pod and the preflight check's have in common. */}}
@@ -111,7 +131,14 @@ tolerations:
 # This pod is what opens Nodes, so it must start where all are still held.
 - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
 - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
-- {key: {{ include "labeler.arg" (list . "node-labeler-startup-taint") | default .Values.nodeLabeler.startupTaint | quote }}, operator: Exists}
+{{- range include "labeler.holdKeys" . | fromJsonArray }}
+- {key: {{ quote . }}, operator: Exists}
+{{- end }}
+{{- if include "labeler.hostNetwork" . }}
+# On the host network, it does not have to wait for the CNI.
+- {key: node.kubernetes.io/network-unavailable, operator: Exists}
+- {key: node.cilium.io/agent-not-ready, operator: Exists}
+{{- end }}
 {{- with ternary .Values.standalone.tolerations .Values.tolerations (eq .Values.mode "standalone") }}
 {{ toYaml . }}
 {{- end }}

@@ -63,7 +63,7 @@ metadata:
 
 {{- define "labeler.leaseRules" }}
 {{- $leases := list (include "labeler.leaseName" .) }}
-{{- if has (include "labeler.arg" (list . "enable-leader-migration") | lower) (list "true" "t" "1") }}
+{{- if include "labeler.argIsOn" (list . "enable-leader-migration") }}
 {{- $leases = append $leases "cloud-provider-extraction-migration" }}
 {{- end }}
 - apiGroups: [coordination.k8s.io]
@@ -83,6 +83,13 @@ metadata:
   resources: [configmaps]
   resourceNames: [{{ without (list "aws-node-labeler-status" "cloud-controller-manager-status") (print (include "labeler.leaseName" .) "-status") | join ", " }}]
   verbs: [get]
+{{- if include "labeler.holdIsChosen" . }}
+# To arm the hold.
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  resourceNames: [{{ include "labeler.holdSwitch" . }}]
+  verbs: [get, patch]
+{{- end }}
 {{- end }}
 
 {{/* With --use-service-account-credentials, each controller acts as an account of its own. */}}

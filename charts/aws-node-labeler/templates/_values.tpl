@@ -1,8 +1,5 @@
-{{/*
-Every template starts with this. It refuses a misspelt key, and fills in the defaults
-that `helm upgrade --reuse-values` leaves out.
-*/}}
-{{- define "labeler.prepare" -}}
+{{/* Every template starts with this. It refuses values that are misspelt or incomplete. */}}
+{{- define "labeler.checkValues" -}}
 {{- $generated := .Files.Get "files/generated.json" | fromJson -}}
 {{- $unknown := include "labeler.unknownKeys" . | fromJsonArray -}}
 {{- range $key := without $unknown "global" -}}
@@ -23,17 +20,20 @@ that `helm upgrade --reuse-values` leaves out.
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- /* Values that came with all of this chart's defaults are left as they are, since a key may have been removed with null. */ -}}
-{{- $reused := not (and (hasKey .Values "performance") (hasKey .Values "standalone") (hasKey .Values "admissionPolicy")) -}}
-{{- if not (or $reused .Values.nodeLabeler) -}}
+{{- $lacking := list -}}
+{{- range $generated.sections }}{{ if not (index $.Values .) }}{{ $lacking = append $lacking . }}{{ end }}{{ end -}}
+{{- if eq (join "," $lacking) "nodeLabeler" -}}
   {{- fail "nodeLabeler is empty in the values, which would drop all of its settings; fill it in, or take the key out" -}}
+{{- else if $lacking -}}
+  {{- fail (printf "the values lack this chart's defaults for %s. If you gave --reuse-values, which keeps the old chart's defaults, give --reset-then-reuse-values or your values file instead. Otherwise take the empty key out of the values" (join ", " $lacking)) -}}
 {{- end -}}
-{{- range $key, $default := $generated.defaults -}}
-  {{- if not (hasKey $.Values $key) -}}
-    {{- $_ := set $.Values $key $default -}}
-  {{- else if and $reused (kindIs "map" $default) -}}
-    {{- $_ := set $.Values $key (mergeOverwrite $default (index $.Values $key)) -}}
-  {{- end -}}
+{{- if not .Values.mode -}}
+  {{- fail "mode is not set; were the values left out? Add \"mode: standalone\" to run beside the cluster's cloud controller manager, as on EKS, or \"mode: in-process\" to replace it" -}}
+{{- end -}}
+{{- /* A cloud config may have the ID, which the preflight then checks. */ -}}
+{{- $clusterID := or (trim (.Values.nodeLabeler.clusterID | default "")) (include "labeler.arg" (list . "node-labeler-cluster-id")) (include "labeler.arg" (list . "cloud-config")) -}}
+{{- if and (include "labeler.standalone" .) (not $clusterID) -}}
+  {{- fail "mode: standalone needs nodeLabeler.clusterID; set it to the EKS cluster's name, or to the ID in the instances' tag kubernetes.io/cluster/ID" -}}
 {{- end -}}
 {{- end }}
 

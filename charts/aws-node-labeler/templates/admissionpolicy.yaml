@@ -1,5 +1,6 @@
-{{- include "labeler.prepare" . -}}
-{{- if .Values.admissionPolicy.enabled -}}
+{{- include "labeler.checkValues" . -}}
+{{- $served := include "labeler.admissionVersion" (dict "root" . "kind" "ValidatingAdmissionPolicy" "versions" (list "v1") "since" "1.30") -}}
+{{- if and .Values.admissionPolicy.enabled $served -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -16,6 +17,7 @@ spec:
       apiVersions: [v1]
       operations: [UPDATE]
       resources: [nodes, nodes/status]
+      scope: Cluster
   matchConditions:
   - name: kubelet
     expression: '"system:nodes" in request.userInfo.groups'

@@ -1,4 +1,4 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- if .Values.metrics.alerts.enabled -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -47,7 +47,7 @@ spec:
       for: 5m
       labels: {severity: warning}
       annotations:
-        summary: Nodes fail the identity check and get no new labels. Check the cluster ID, and their NodeIdentityMismatch Events.
+        summary: Nodes fail the identity check, so they get no new labels and new ones stay held. Check the cluster ID, and their NodeIdentityMismatch Events.
     - alert: NodeLabelerInstancesUnknown
       expr: max(node_labeler_nodes{state="unknown"}) > 0
       for: 10m

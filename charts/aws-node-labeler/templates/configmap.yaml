@@ -1,4 +1,4 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- if .Values.nodeLabeler.policy -}}
 apiVersion: v1
 kind: ConfigMap

@@ -1,4 +1,4 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- if not (include "labeler.standalone" .) -}}
 apiVersion: apps/v1
 kind: DaemonSet

@@ -1,4 +1,4 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- if include "labeler.standalone" . -}}
 apiVersion: apps/v1
 kind: Deployment

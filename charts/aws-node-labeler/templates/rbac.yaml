@@ -1,12 +1,11 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- $name := include "labeler.name" . -}}
 {{- $standalone := include "labeler.standalone" . -}}
-{{- $leaseNamespace := include "labeler.arg" (list . "leader-elect-resource-namespace") | default (ternary .Values.namespace "kube-system" (not (empty $standalone))) -}}
 
 {{- include "labeler.grant" (dict "root" . "name" (printf "%s:nodes" $name) "rules" (include "labeler.clusterRules" .)) }}
-{{- include "labeler.grant" (dict "root" . "name" (printf "%s:lease" $name) "namespace" $leaseNamespace "rules" (include "labeler.leaseRules" .)) }}
+{{- include "labeler.grant" (dict "root" . "name" (printf "%s:lease" $name) "namespace" (include "labeler.leaseNamespace" .) "rules" (include "labeler.leaseRules" .)) }}
 
-{{- if has (include "labeler.arg" (list . "use-service-account-credentials") | lower) (list "true" "t" "1") }}
+{{- if include "labeler.argIsOn" (list . "use-service-account-credentials") }}
 {{- include "labeler.grant" (dict "root" . "name" (printf "%s:credentials" $name) "namespace" "kube-system" "rules" (include "labeler.credentialRules" .)) }}
 {{- end }}
 

@@ -1,4 +1,4 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- if ne (toString (.Values.serviceAccount).create) "false" -}}
 apiVersion: v1
 kind: ServiceAccount

@@ -1,4 +1,4 @@
-{{- include "labeler.prepare" . -}}
+{{- include "labeler.checkValues" . -}}
 {{- if .Values.metrics.serviceMonitor.enabled -}}
 apiVersion: v1
 kind: Service

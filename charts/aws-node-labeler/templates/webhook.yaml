@@ -1,5 +1,5 @@
-{{- include "labeler.prepare" . -}}
-{{- if .Values.webhook.enabled -}}
+{{- include "labeler.checkValues" . -}}
+{{- if include "labeler.hasWebhook" . -}}
 {{- $name := printf "%s-webhook" (include "labeler.name" .) -}}
 {{- $host := printf "%s.%s.svc" $name .Values.namespace -}}
 {{- $certManager := .Values.webhook.certManager -}}
@@ -64,7 +64,7 @@ metadata:
   annotations:
     tags.ec2.aws.amazon.com/note: >-
       Helm and Flux keep this certificate. Argo CD and helm template make a new one at each
-      rendering, so set webhook.certManager.enabled with those.
+      rendering, so have Argo CD ignore the difference, or set webhook.certManager.enabled.
 data:
   {{- toYaml $data | nindent 2 }}
 {{- end }}

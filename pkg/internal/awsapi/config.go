@@ -126,6 +126,19 @@ func (c Config) Region(ctx context.Context) (string, error) {
 	}
 }
 
+// OwnInstance asks the instance metadata service which instance this process runs on.
+func (c Config) OwnInstance(ctx context.Context) (machine.InstanceID, error) {
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile))
+	if err != nil {
+		return "", fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	identity, err := imds.NewFromConfig(sdk, c.Cloud.GetIMDSEndpointOpts()...).GetInstanceIdentityDocument(ctx, nil)
+	if err != nil {
+		return "", fmt.Errorf("asking the instance metadata service for this instance's ID: %w", err)
+	}
+	return machine.InstanceID(identity.InstanceID), nil
+}
+
 // PartitionOf returns the partition that the region's ARNs name.
 func PartitionOf(region string) string {
 	for prefix, partition := range map[string]string{

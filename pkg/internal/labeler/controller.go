@@ -124,7 +124,7 @@ func (c *Controller) isInitializing(node *v1.Node) bool {
 
 func (c *Controller) isHeld(name string) bool {
 	node := c.Nodes.Get(name)
-	return node != nil && (c.isInitializing(node) || plan.HasStartupTaint(c.Policy, node))
+	return node != nil && (c.isInitializing(node) || plan.HasHold(c.Policy, node))
 }
 
 func (c *Controller) processNext(ctx context.Context) bool {

@@ -26,7 +26,10 @@ const (
 	wait aim = iota
 	// giveUp leaves the Node alone, and takes it off the Brake's waiting list.
 	giveUp
-	// lift only takes the startup taint off.
+	// keepHeld leaves a joining Node held, because it fails the identity check. Its plan is
+	// written only if the startup timeout releases it.
+	keepHeld
+	// lift only takes the hold off.
 	lift
 	// tidy is for a Node that is not an EC2 instance.
 	tidy
@@ -51,6 +54,9 @@ type decision struct {
 
 // hasPlan reports whether the Node has got its plan, apart from what is withheld.
 func (d *decision) hasPlan() bool {
+	if d.aim == keepHeld {
+		return false
+	}
 	return d.standing == status.Labelled || d.standing == status.Paused || d.standing == status.Mismatch
 }
 
@@ -61,10 +67,10 @@ func (d *decision) labels() bool { return d.aim == open || d.aim == update }
 func (c *Controller) decide(ctx context.Context, v *visit) error {
 	node := v.node
 	// Until the status is read, nobody knows whether a taint with the key is a hold.
-	keyInDoubt := v.policy != c.Policy && plan.HasStartupTaint(c.Policy, node)
+	keyInDoubt := v.policy != c.Policy && plan.HasTaint(node, c.Policy.StartupTaint)
 	isEarly := v.terms.Origin == rollout.NotRead
 	initializing := c.isInitializing(node)
-	v.held = initializing || plan.HasStartupTaint(v.policy, node) || keyInDoubt && isEarly
+	v.held = initializing || plan.HasHold(v.policy, node) || keyInDoubt && isEarly
 	if v.held && !plan.IsSealed(node) {
 		c.advance(v, v.life)
 	} else {
@@ -85,7 +91,7 @@ func (c *Controller) decide(ctx context.Context, v *visit) error {
 		}
 	case keyInDoubt && isEarly:
 		v.standing = status.Unknown
-	case c.Policy.DryRun && plan.HasStartupTaint(v.policy, node):
+	case c.Policy.DryRun && plan.HasHold(v.policy, node):
 		// This is the one write of a dry run, since nobody else would lift the taint.
 		v.aim, v.result = lift, plan.Release(v.policy, node)
 	case isEC2 && v.life == running:
@@ -133,7 +139,7 @@ func (c *Controller) decideForInstance(ctx context.Context, v *visit, snapshot i
 		c.Brake.WakeOnceRestored(v.node.Name)
 		return nil
 	}
-	// A dry run has already removed the startup taint, but it reports the plan that the Node
+	// A dry run has already lifted the hold, but it reports the plan that the Node
 	// would have got while held.
 	if c.Policy.DryRun && v.state.counted.wasHeld {
 		v.phase = plan.Held
@@ -146,6 +152,8 @@ func (c *Controller) decideForInstance(ctx context.Context, v *visit, snapshot i
 		v.aim, v.standing, v.obstacle = giveUp, status.Other, obstacle{cause: errNewerRecord}
 	case v.life == running:
 		v.aim = update
+	case v.held && !c.Policy.DryRun && v.result.MustStayHeld():
+		v.aim, v.standing, v.obstacle = keepHeld, status.Mismatch, obstacle{cause: v.result.Identity}
 	default:
 		v.aim = open
 		if v.terms.Limited && plan.Differs(v.node, v.result.Node) {

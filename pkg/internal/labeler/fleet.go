@@ -1,6 +1,7 @@
 package labeler
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -19,8 +20,10 @@ const readLag = 30 * time.Second
 // NewBrake returns the Brake for a policy.
 func NewBrake(p *policy.Policy) *rollout.Brake {
 	return rollout.New(rollout.Config{
-		Limits:       rollout.Limits{Limit: p.MaxDisruption, PoolLimit: p.MaxPoolDisruption},
-		StartupTaint: p.StartupTaint, Lag: p.ResyncPeriod + readLag, Clock: clock.RealClock{},
+		Limits: rollout.Limits{Limit: p.MaxDisruption, PoolLimit: p.MaxPoolDisruption},
+		// The stored history takes an empty key for a first install, so the default goes by a built-in key.
+		StartupTaint: cmp.Or(p.StartupTaint, policy.RegisteredHold),
+		Lag:          p.ResyncPeriod + readLag, Clock: clock.RealClock{},
 	})
 }
 

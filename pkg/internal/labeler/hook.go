@@ -60,6 +60,7 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 	}
 
 	v := c.newVisit(node, c.lifeOf(node))
+	v.held = true
 	err := contain.Panic(func() error { return c.decideOpening(ctx, v, h.pods) })
 	if v.life == running {
 		// The reconciler changes a running Node, within the disruption limit.
@@ -83,9 +84,9 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 	}
 
 	// Returning an error would make the stock controller ask AWS all over again. So let its
-	// write through with the startup taint added, and leave the Node to the reconciler.
+	// write through with a hold added, and leave the Node to the reconciler.
 	klog.FromContext(ctx).Info("Holding Node until it can be labelled", "node", klog.KObj(node), "cause", err)
-	return h.NodeInterface.Update(ctx, plan.Hold(v.policy, node).Node, options)
+	return h.NodeInterface.Update(ctx, plan.Hold(v.policy, node), options)
 }
 
 // opens reports whether writing node would lift the uninitialized taint. After
@@ -122,6 +123,9 @@ func (c *Controller) decideOpening(ctx context.Context, v *visit, pods corev1cli
 	err := c.decideForInstance(ctx, v, snapshot, pods)
 	if snapshot.Current == nil {
 		return snapshot.Err
+	}
+	if v.aim == keepHeld {
+		return v.obstacle.cause
 	}
 	return err
 }

@@ -121,18 +121,18 @@ func mayPredateKey(node *v1.Node, terms rollout.Terms) bool {
 // changes include its removal.
 func (c *Controller) approvesLifting(node *v1.Node) bool {
 	key := c.Policy.StartupTaint
-	return plan.HasStartupTaint(c.Policy, node) && !slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool {
+	return plan.HasTaint(node, key) && !slices.ContainsFunc(node.Spec.Taints, func(taint v1.Taint) bool {
 		return taint.Key == key && !c.Policy.Approved.Cover(policy.Edit{Key: key, Effect: taint.Effect, Removes: true})
 	})
 }
 
-// withDefaultStartupTaint returns p itself if it has the default key.
+// withDefaultStartupTaint returns p itself if it lifts only the built-in holds.
 func withDefaultStartupTaint(p *policy.Policy) *policy.Policy {
-	if p.StartupTaint == policy.DefaultStartupTaint {
+	if p.StartupTaint == "" || slices.Contains(policy.BuiltInHolds, p.StartupTaint) {
 		return p
 	}
 	copied := *p
-	copied.StartupTaint = policy.DefaultStartupTaint
+	copied.StartupTaint = ""
 	return &copied
 }
 

@@ -30,7 +30,7 @@ func (c *Controller) publish(v *visit) {
 		StartupTaintKept: c.keptNotes(v),
 	})
 	// The tagger makes this check too, also for a Node that the labeler has no plan for.
-	if v.labels() {
+	if v.labels() || v.aim == keepHeld {
 		c.Events.SetIdentity(v.node, v.result.Identity)
 	}
 }
@@ -92,8 +92,8 @@ func (c *Controller) pendingNotes(v *visit) []string {
 		return nil
 	case v.hasPlan():
 		effect = "The Node's labels may be out of date"
-	case plan.HasStartupTaint(v.policy, v.node):
-		effect = fmt.Sprintf("The Node is held by the taint %s until it can be labelled (--%s bounds that)", v.policy.StartupTaint, policy.FlagStartupTimeout)
+	case plan.HasHold(v.policy, v.node):
+		effect = fmt.Sprintf("The Node is held by the taint %s until it can be labelled (--%s bounds that)", plan.HoldOn(v.policy, v.node), policy.FlagStartupTimeout)
 	}
 	if left := time.Until(o.reportAt); left > 0 {
 		c.queue.AddAfter(v.node.Name, left)
@@ -114,7 +114,7 @@ func (c *Controller) conflictNotes(v *visit) []string {
 }
 
 func (c *Controller) keptNotes(v *visit) []string {
-	if v.terms.StartupTaintSince.IsZero() || v.policy == c.Policy || !plan.HasStartupTaint(c.Policy, v.node) {
+	if v.terms.StartupTaintSince.IsZero() || v.policy == c.Policy || !plan.HasTaint(v.node, c.Policy.StartupTaint) {
 		return nil
 	}
 	return []string{fmt.Sprintf("The taint %q is not lifted, because the Node is older than that setting of --%s and the taint may be a real one; "+

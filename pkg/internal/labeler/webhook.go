@@ -42,13 +42,16 @@ const (
 
 var nodeKind = metav1.GroupVersionKind{Version: "v1", Kind: "Node"}
 
-// Webhook gives a Node the startup taint as it is created, along with its annotations and
-// the labels whose keys are not restricted. It never denies a Node. It needs no informer,
-// so every replica serves it.
+// Webhook changes a Node as it is created. It never denies one. It needs no informer, so every
+// replica serves it.
 type Webhook struct {
 	Policy  *policy.Policy
-	Store   *instances.Store
 	Metrics *metrics.Metrics
+	// Holds reports whether to give an EC2 Node the hold.
+	Holds func() bool
+	// Store is set if a Node is also to get its annotations, and the labels whose keys are not
+	// restricted. Without it the webhook reads nothing, and so can tell a caller nothing.
+	Store *instances.Store
 }
 
 func (h *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -66,10 +69,10 @@ func (h *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: true}
 	outcome := admittedAsIs
 	if node != nil && !h.Policy.DryRun {
-		var result plan.Result
-		result, outcome = h.plan(r.Context(), node)
-		if plan.Differs(node, result.Node) {
-			if response.Patch, err = jsonPatch(result.Node); err != nil {
+		var next *v1.Node
+		next, outcome = h.admit(r.Context(), node)
+		if plan.Differs(node, next) {
+			if response.Patch, err = jsonPatch(next); err != nil {
 				http.Error(w, err.Error(), http.StatusInternalServerError)
 				return
 			}
@@ -88,20 +91,33 @@ func (h *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *Webhook) plan(ctx context.Context, node *v1.Node) (plan.Result, admissionResult) {
+// admit returns the Node as it is to be created.
+func (h *Webhook) admit(ctx context.Context, node *v1.Node) (*v1.Node, admissionResult) {
 	id, isEC2 := machine.ParseProviderID(node.Spec.ProviderID)
-	if node.Spec.ProviderID == "" && plan.IsUninitialized(node) {
-		return plan.Hold(h.Policy, node), admittedHeld
+	awaitsProviderID := node.Spec.ProviderID == "" && plan.IsUninitialized(node)
+	if !isEC2 && !awaitsProviderID {
+		if h.Store == nil {
+			return node, admittedAsIs
+		}
+		return plan.ForOtherNode(h.Policy, node).Node, admittedAsIs
 	}
-	if !isEC2 {
-		return plan.ForOtherNode(h.Policy, node), admittedAsIs
+
+	next, outcome := node, admittedAsIs
+	if h.Holds() {
+		next = plan.Hold(h.Policy, node)
+	}
+	if plan.HasHold(h.Policy, next) {
+		outcome = admittedHeld
+	}
+	if h.Store == nil || awaitsProviderID {
+		return next, outcome
 	}
 	snapshot := h.Store.Await(ctx, id, time.Now())
 	if snapshot.Current == nil {
-		klog.FromContext(ctx).V(2).Info("Admitting Node with the startup taint alone", "node", klog.KObj(node), "cause", snapshot.Err)
-		return plan.Hold(h.Policy, node), admittedHeld
+		klog.FromContext(ctx).V(2).Info("Admitting Node without its labels", "node", klog.KObj(node), "cause", snapshot.Err)
+		return next, outcome
 	}
-	return plan.ForNode(h.Policy, node, plan.Creating, snapshot.Reads, plan.Past{}), admittedLabelled
+	return plan.ForNode(h.Policy, next, plan.Creating, snapshot.Reads, plan.Past{}).Node, admittedLabelled
 }
 
 // readReview returns no Node for a review of anything but a Node's creation.

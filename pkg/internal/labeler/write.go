@@ -31,7 +31,7 @@ type lastWrite struct {
 // startup timeout.
 func (c *Controller) write(ctx context.Context, v *visit) error {
 	switch {
-	case v.aim == wait || v.aim == giveUp:
+	case v.aim == wait || v.aim == giveUp || v.aim == keepHeld:
 		return c.releaseIfOverdue(ctx, v)
 	case v.aim == lift:
 		return c.patch(ctx, v, v.result.Node, plan.SameVersion)
@@ -105,10 +105,10 @@ func (c *Controller) fail(ctx context.Context, v *visit, err error) error {
 	return c.releaseIfOverdue(ctx, v)
 }
 
-// releaseIfOverdue lifts the startup taint from a Node that an obstacle has held for too long.
+// releaseIfOverdue lifts the hold from a Node that an obstacle has held for too long.
 func (c *Controller) releaseIfOverdue(ctx context.Context, v *visit) error {
 	timeout, o := c.Policy.StartupTimeout, v.obstacle
-	if timeout == 0 || o.cause == nil || !plan.HasStartupTaint(v.policy, v.node) {
+	if timeout == 0 || o.cause == nil || !plan.HasHold(v.policy, v.node) {
 		return nil
 	}
 	// The creation time is rounded down to a second.
@@ -121,7 +121,10 @@ func (c *Controller) releaseIfOverdue(ctx context.Context, v *visit) error {
 		c.queue.AddAfter(v.node.Name, left)
 		return nil
 	}
-	v.aim, v.result = lift, plan.Release(v.policy, v.node)
+	// A Node that fails the identity check gets its taints in the write that releases it.
+	if v.aim != keepHeld {
+		v.aim, v.result = lift, plan.Release(v.policy, v.node)
+	}
 	if err := c.patch(ctx, v, v.result.Node, plan.SameVersion); err != nil {
 		return err
 	}

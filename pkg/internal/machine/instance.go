@@ -149,6 +149,17 @@ func NamesCluster(tags map[string]string, id string) bool {
 	return tagged || slices.ContainsFunc(policy.ClusterNameTags, func(key string) bool { return tags[key] == id })
 }
 
+// StockClusterID returns the ID that the stock cloud takes from an instance's tags, or "". That
+// cloud refuses to start if the tags name two clusters.
+func StockClusterID(tags map[string]string) string {
+	for key := range tags {
+		if id, named := strings.CutPrefix(key, policy.ClusterTagPrefix); named {
+			return id
+		}
+	}
+	return tags[policy.LegacyClusterTag]
+}
+
 // ClustersIn returns the ID of each cluster that the tags name.
 func ClustersIn(tags map[string]string) []string {
 	var ids []string

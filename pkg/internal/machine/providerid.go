@@ -8,8 +8,11 @@ import (
 // InstanceID is the ID of an EC2 instance.
 type InstanceID string
 
+// ProviderIDPattern matches the providerID of an EC2 instance. The chart's hold uses it too.
+const ProviderIDPattern = `^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]{8,32})$`
+
 var (
-	providerIDPattern = regexp.MustCompile(`^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]{8,32})$`)
+	providerIDPattern = regexp.MustCompile(ProviderIDPattern)
 	regionPattern     = regexp.MustCompile(`^(?:[a-z]+-)+[0-9]+`)
 )
 

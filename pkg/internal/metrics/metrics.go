@@ -42,7 +42,7 @@ func New() *Metrics {
 	m.Changes = m.counterVec("changes_total",
 		"Changes to running Nodes. Kinds: label, annotation, taint. Actions: add, change, remove.", "kind", "action")
 	m.HeldNodes = m.gauge("held_nodes",
-		"Nodes that carry the startup taint or, in-process, are still uninitialized.")
+		"Nodes that carry a hold or, in-process, are still uninitialized.")
 	m.SkippedTags = m.gaugeVec("skipped_tags",
 		"Selected tags and rule entries that are not applied, summed over Nodes. Reasons: invalid-key, invalid-value, invalid-taint, misspelt, would-evict, protected, denied, not-allowed.", "reason")
 	m.AWSCalls = m.counterVec("aws_calls_total",
@@ -50,7 +50,7 @@ func New() *Metrics {
 	m.ResyncAge = m.gauge("resync_age_seconds",
 		"Time since all that a resync reads was last read without a failed call. 0 on a standby replica, and when resync is off.")
 	m.WebhookRequests = m.counterVec("webhook_requests_total",
-		"Admission requests. Results: labelled, held (the startup taint alone), passed, malformed.", "result")
+		"Admission requests. Results: labelled, held (the hold alone), passed, malformed.", "result")
 	m.Warnings = m.counterVec("warnings_total",
 		"Warning Events raised, by Event reason.", "reason")
 	m.CacheEntries = m.gaugeVec("cache_entries",

@@ -12,7 +12,7 @@ func typicalPlan(t testing.TB) func() {
 	reads := twice(instanceWith(tags{
 		ns + "team": "batch", caLabel + role + "worker": "", caLabel + "tier": "gold", caTaint + "dedicated": "batch:NoSchedule",
 	}))
-	node := nodeWith("kubernetes.io/os=linux", policy.DefaultStartupTaint+":NoSchedule")
+	node := nodeWith("kubernetes.io/os=linux", policy.RegisteredHold+":NoSchedule")
 	return func() {
 		if result := ForNode(p, node, Held, reads, Past{}); len(result.Changes) != 6 {
 			t.Fatalf("got the changes %v, want four labels, a taint and the release", result.Changes)

@@ -55,7 +55,7 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads machine.Reads, 
 	if IsSealed(node) && phase == Creating {
 		// A kubelet cannot write a seal, so this Node is being restored, as from a backup.
 		// Adding to its record here would break the seal.
-		return Hold(p, node)
+		return Result{Node: node, original: node}
 	}
 	if phase == Returning {
 		phase = Running
@@ -91,12 +91,10 @@ func ForNode(p *policy.Policy, node *v1.Node, phase Phase, reads machine.Reads, 
 	e.removeLabels()
 	e.setAnnotations()
 	e.removeAnnotations()
-	if phase == Creating {
-		addStartupTaint(p, e.node)
-	} else {
+	if phase != Creating {
 		e.removeTaints()
 		e.setTaints()
-		removeStartupTaint(p, e.node)
+		liftHolds(p, e.node)
 	}
 	e.quietenRefusals()
 	e.recordBases()
@@ -185,25 +183,11 @@ func (r Result) Opening(now time.Time) Result {
 	return r
 }
 
-// Hold adds the startup taint and nothing else.
-func Hold(p *policy.Policy, node *v1.Node) Result {
-	next := editable(node)
-	addStartupTaint(p, next)
-	return Result{Node: next, Changes: diff(node, next), original: node}
-}
-
-// Release lifts the startup taint and nothing else.
-func Release(p *policy.Policy, node *v1.Node) Result {
-	next := editable(node)
-	removeStartupTaint(p, next)
-	return Result{Node: next, Changes: diff(node, next), original: node}
-}
-
-// ForOtherNode plans for a Node that is not an EC2 instance. It removes the startup taint
+// ForOtherNode plans for a Node that is not an EC2 instance. It removes every hold
 // and all namespace labels, since no tag can be behind them.
 func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
 	next := editable(node)
-	removeStartupTaint(p, next)
+	liftHolds(p, next)
 	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return policy.InNamespace(key) })
 	return Result{Node: next, Changes: diff(node, next), original: node}
 }
@@ -218,7 +202,7 @@ func Cleanup(p *policy.Policy, node *v1.Node) Result {
 	e.removeLabels()
 	e.removeAnnotations()
 	e.removeTaints()
-	removeStartupTaint(p, e.node)
+	liftHolds(p, e.node)
 	newRecord().write(e.node, false)
 	notes{}.write(e.node)
 	return Result{Node: e.node, Changes: diff(node, e.node), Record: state}

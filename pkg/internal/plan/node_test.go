@@ -89,6 +89,10 @@ func TestJoiningNode(t *testing.T) {
 			tags: tags{caTaint + "denied": "a=b:NoSchedule", caTaint + role + "master": "a=b:NoSchedule", caTaint + "a b": "a b:NoSchedule"},
 			warn: []string{"invalid key: rename it", "invalid taint: write VALUE:Effect", "invalid taint: write VALUE:Effect"},
 		},
+		"every hold is lifted, and other startup taints are not": {
+			node: []string{policy.KarpenterHold + ":NoSchedule", policy.AutoscalerHold + "=true:NoExecute", "readiness.k8s.io/cni:NoSchedule"},
+			want: "readiness.k8s.io/cni:NoSchedule",
+		},
 		"hints for the autoscaler": {
 			args: []string{autoscalerTags, "--node-labeler-denied-prefixes=denied", allow + "topology.ebs.csi.aws.com,nvidia.com/gpu.count"},
 			tags: tags{

@@ -18,10 +18,10 @@ type Phase int
 const (
 	// Running Nodes may have pods, so they get no NoExecute taint.
 	Running Phase = iota
-	// Held Nodes get all that is planned, and lose the startup taint.
+	// Held Nodes get all that is planned, and lose the hold.
 	Held
 	// Creating Nodes are in the webhook, as part of a kubelet's request. They get only what
-	// that kubelet could have set itself, and the startup taint.
+	// that kubelet could have set itself.
 	Creating
 	// Returning Nodes have not been open since they registered, but may have pods from before.
 	// They are new, and are planned as if Running.
@@ -50,7 +50,7 @@ func IsSealed(node *v1.Node) bool {
 	return sealed
 }
 
-// PhaseOf says whether an existing Node is Held, Returning or Running. The startup or uninitialized
+// PhaseOf says whether an existing Node is Held, Returning or Running. A hold or the uninitialized
 // taint does not prove that it is new, because either can come back on a Node that has
 // pods.
 func PhaseOf(p *policy.Policy, node *v1.Node, instance *machine.Instance, history History) (Phase, error) {
@@ -153,18 +153,11 @@ func placedAt(pod *v1.Pod) time.Time {
 }
 
 // toleratesAHold reports whether the pod could have been scheduled while the Node was
-// held. Tolerating either the startup or the uninitialized taint counts, because the hook
+// held. Tolerating either the hold or the uninitialized taint counts, because the hook
 // can replace the second with the first.
 func toleratesAHold(p *policy.Policy, node *v1.Node, pod *v1.Pod) bool {
-	holds := []v1.Taint{
-		{Key: p.StartupTaint, Effect: v1.TaintEffectNoSchedule},
-		{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule},
-	}
-	for _, taint := range node.Spec.Taints {
-		if taint.Key == p.StartupTaint && taint.Effect != v1.TaintEffectPreferNoSchedule {
-			holds = append(holds, taint)
-		}
-	}
+	uninitialized := v1.Taint{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule}
+	holds := append(effectiveHolds(p, Hold(p, node)), uninitialized)
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration v1.Toleration) bool {
 		return slices.ContainsFunc(holds, func(hold v1.Taint) bool { return tolerates(toleration, hold) })
 	})

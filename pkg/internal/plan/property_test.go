@@ -164,7 +164,7 @@ func TestForgedRecordGainsAKubeletNothing(t *testing.T) {
 		labelled.Annotations[RecordAnnotation] = mustMarshal(forged)
 
 		// All tags are revoked. The grants stay, or go too.
-		p = rapid.SampledFrom([]*policy.Policy{p, {StartupTaint: policy.DefaultStartupTaint}}).Draw(t, "next policy")
+		p = rapid.SampledFrom([]*policy.Policy{p, {StartupTaint: policy.RegisteredHold}}).Draw(t, "next policy")
 		after := ForNode(p, labelled, Running, twice(instanceWith(nil)), Past{}).Node
 		for id := range taintValues(node) {
 			if _, kept := taintValues(after)[id]; !kept {

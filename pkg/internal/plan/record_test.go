@@ -78,8 +78,8 @@ func TestUnsealedRecordClaimsOnlyWhatThePolicyCouldYield(t *testing.T) {
 
 func TestWebhookLeavesASealedRecordWhole(t *testing.T) {
 	p, instance := policyOf(t, autoscalerTags), instanceWith(tags{caLabel + "new": "x"})
-	created := ForNode(p, nodeWithRecordV1(), Creating, machine.Reads{Current: instance}, Past{}).Node
-	if result := ForNode(p, created, Held, machine.Reads{Current: instance}, Past{}); result.Record != RecordIntact || !HasStartupTaint(p, created) {
+	created := ForNode(p, Hold(p, nodeWithRecordV1()), Creating, machine.Reads{Current: instance}, Past{}).Node
+	if result := ForNode(p, created, Held, machine.Reads{Current: instance}, Past{}); result.Record != RecordIntact || !HasHold(p, created) {
 		t.Errorf("a restored Node's record is %s", result.Record)
 	}
 }

@@ -6,20 +6,9 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	cloudproviderapi "k8s.io/cloud-provider/api"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
-
-// HasStartupTaint reports whether the Node has the startup taint, with any effect.
-func HasStartupTaint(p *policy.Policy, node *v1.Node) bool {
-	return hasTaint(node, p.StartupTaint)
-}
-
-// IsUninitialized reports whether the Node waits for a cloud controller manager.
-func IsUninitialized(node *v1.Node) bool {
-	return hasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
-}
 
 // HasOwnNoSchedule reports whether the labeler has given the Node a NoSchedule taint.
 func HasOwnNoSchedule(p *policy.Policy, node *v1.Node) bool {
@@ -28,23 +17,6 @@ func HasOwnNoSchedule(p *policy.Policy, node *v1.Node) bool {
 		_, ours := owned.taints[idOf(t)]
 		return ours && t.Effect == v1.TaintEffectNoSchedule
 	})
-}
-
-func hasTaint(node *v1.Node, key string) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
-}
-
-func addStartupTaint(p *policy.Policy, node *v1.Node) {
-	// PreferNoSchedule under that key would not hold anything.
-	if !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool {
-		return t.Key == p.StartupTaint && t.Effect != v1.TaintEffectPreferNoSchedule
-	}) {
-		node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: p.StartupTaint, Effect: v1.TaintEffectNoSchedule})
-	}
-}
-
-func removeStartupTaint(p *policy.Policy, node *v1.Node) {
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == p.StartupTaint })
 }
 
 func (e *edit) findTaint(id taintID) int {

@@ -78,7 +78,7 @@ func (r Result) weigh(p *policy.Policy, c Change) Change {
 			c.Action = Update
 		}
 	}
-	if c.From == c.To || c.Kind == KindTaint && c.Key == p.StartupTaint || a != nil && c.To != Absent && a.accepted[c.Slot] == c.To {
+	if c.From == c.To || c.Kind == KindTaint && p.IsHold(c.Key) || a != nil && c.To != Absent && a.accepted[c.Slot] == c.To {
 		c.Weight = Repair
 		return c
 	}

@@ -76,7 +76,6 @@ func NewOptions(facts []FactSpec) *Options {
 	return &Options{
 		facts:           facts,
 		ResyncPeriod:    time.Minute,
-		StartupTaint:    DefaultStartupTaint,
 		VerifyNodeName:  true,
 		TaggerResources: []string{string(ResourceInstance)},
 	}
@@ -103,13 +102,13 @@ func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
 	fs.DurationVar(&o.ResyncPeriod, FlagResyncPeriod, o.ResyncPeriod,
 		"How often tags are read again. 0 reads them only when a Node is first seen.")
 	fs.StringVar(&o.StartupTaint, FlagStartupTaint, o.StartupTaint,
-		"Key of the taint that holds a Node until it is labelled.")
+		"Key of the taint with which a new Node is held until it is labelled. By default the key suits the Node's autoscaler.")
 	fs.DurationVar(&o.StartupTimeout, FlagStartupTimeout, o.StartupTimeout,
 		"Release a held Node unlabelled once it is this old. 0 holds it until it is labelled.")
 	fs.BoolVar(&o.VerifyNodeName, FlagVerifyNodeName, o.VerifyNodeName,
 		"Require a Node to be named after the private DNS name or ID of the instance that it claims to be.")
 	fs.StringVar(&o.ClusterID, FlagClusterID, o.ClusterID,
-		"Require instances to carry this cluster's tag. Defaults to the cloud config's cluster ID.")
+		"The cluster whose tag each instance must have. It defaults to the cloud config's cluster ID and, in in-process mode, to the one in the tags of the controller's own instance.")
 	fs.BoolVar(&o.DryRun, FlagDryRun, o.DryRun,
 		"Report what would change; hold no Node, and set no label, taint or tag.")
 	fs.StringVar(&o.MaxDisruption, FlagMaxDisruption, o.MaxDisruption,

@@ -27,6 +27,7 @@ type Policy struct {
 	VerifyNodeName bool
 	ClusterID      string
 
+	// StartupTaint is empty if the key of the hold follows the Node.
 	StartupTaint   string
 	StartupTimeout time.Duration
 	ResyncPeriod   time.Duration
@@ -89,7 +90,7 @@ func (p *Policy) Annotates(key string) bool {
 // IsForeignTaint reports whether the taint marks a phase in a Node's life.
 // Whoever ends that phase removes it once, so a tag or rule must never add it.
 func (p *Policy) IsForeignTaint(key string) bool {
-	return key == p.StartupTaint || isLifecycleTaint(key)
+	return p.IsHold(key) || isLifecycleTaint(key)
 }
 
 // Uses reports whether a rule or the tagger needs the fact.

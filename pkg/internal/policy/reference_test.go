@@ -31,9 +31,13 @@ Any other key under kubernetes.io or k8s.io is *restricted*: it needs an allowed
 
 No rule may name one under `+list([]string{Namespace, "alpha.kubernetes.io/"})+`, or in these domains and their subdomains: `+list(protectedAnnotationDomains)+`.
 
+## Holds
+
+The labeler always lifts these taints, and no tag or rule can set them: `+list(BuiltInHolds)+`. See [The hold](hold.md).
+
 ## Other agents' taints
 
-These are never added or removed: `+list(nodeLifecycleTaints)+`, any named agent-not-ready, those of cluster-autoscaler, Karpenter and the cloud controller manager,
+Apart from the holds, these are never added or removed: `+list(nodeLifecycleTaints)+`, any named agent-not-ready, those of cluster-autoscaler, Karpenter and the cloud controller manager,
 and all under `+list(startupTaintDomains)+`. A taint whose name ends in not-ready can come only from a rule.
 
 ## Hints for cluster-autoscaler

@@ -18,6 +18,11 @@ type Settings struct {
 	PolicyFile []byte `json:"policyFile,omitempty"`
 }
 
+// ClusterID returns the ID that the controller goes by, wherever it has found that.
+func (s Settings) ClusterID() string {
+	return strings.Join(s.Flags[FlagClusterID], "")
+}
+
 // IsFlag reports whether a flag is part of the configuration.
 func IsFlag(name string) bool {
 	return NewOptions(nil).flags().Lookup(name) != nil

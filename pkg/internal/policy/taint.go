@@ -9,9 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// DefaultStartupTaint is the key of the taint that holds a Node for the labeler.
-const DefaultStartupTaint = Namespace + "pending"
-
 // ErrNoEffect is returned for a taint tag that has a value alone, as eksctl
 // writes it.
 var ErrNoEffect = errors.New("it has no effect; write VALUE:NoSchedule, VALUE:PreferNoSchedule or VALUE:NoExecute")
@@ -98,14 +95,4 @@ func isAgentTaint(key string) bool {
 func IsNamedNotReady(key string) bool {
 	_, name := splitKey(strings.ToLower(key))
 	return name == "not-ready" || strings.HasSuffix(name, "-not-ready")
-}
-
-func checkStartupTaint(key string) error {
-	if err := CheckKey(key); err != nil {
-		return err
-	}
-	if isAgentTaint(key) || TierOf(key, "") == Protected {
-		return errors.New("the labeler would lift a taint that belongs to another component; choose a key of your own")
-	}
-	return nil
 }

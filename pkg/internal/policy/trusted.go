@@ -42,8 +42,12 @@ func (p *Policy) TrustedTags() TagKeys {
 	if p.NodegroupTags || p.Uses(FactNodegroupTag) {
 		exact.Insert(NodegroupNameTag, NodegroupClusterTag)
 	}
+	exact.Insert(ClusterNameTags...)
 	if p.ClusterID != "" {
-		exact.Insert(ClusterTagPrefix + p.ClusterID).Insert(ClusterNameTags...)
+		exact.Insert(ClusterTagPrefix + p.ClusterID)
+	} else {
+		// The controller will find the ID by itself, so it may be any.
+		starts.Insert(ClusterTagPrefix)
 	}
 	// Nobody can write a key that starts with aws:.
 	return TagKeys{Exact: slices.DeleteFunc(sets.List(exact), func(key string) bool { return hasAnyPrefix(key, "aws:") }), Starts: sets.List(starts)}

@@ -18,7 +18,7 @@ const (
 
 // ValuesKeys are the chart's top-level keys, by which a values file is recognized.
 var ValuesKeys = []string{
-	"admissionPolicy", "args", "clusterRoleName", "clusterRoleRules", "dnsPolicy", "env", "extraVolumeMounts", "extraVolumes", "hostNetworking",
+	"admissionPolicy", "args", "clusterRoleName", "clusterRoleRules", "dnsPolicy", "env", "extraVolumeMounts", "extraVolumes", "hold", "hostNetworking",
 	"image", "imagePullSecrets", ValuesTagger, "metrics", "mode", "nameOverride", "namespace", ValuesLabeler, "nodeSelector", "performance",
 	"podAnnotations", "podLabels", "podSecurityContext", "preflight", "priorityClassName", "resources", "roleBindingName", "roleName",
 	"securityContext", "serviceAccount", "serviceAccountName", "standalone", "tolerations", "webhook",

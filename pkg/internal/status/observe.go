@@ -31,9 +31,15 @@ func CallsOf(health *awsapi.Health, actions []awsapi.Action) []Call {
 	calls := make([]Call, len(actions))
 	for i, action := range actions {
 		called, err := health.Of(action)
-		if calls[i] = (Call{Action: action, Called: called}); err != nil {
-			calls[i].Error = fmt.Sprintf("%.*s", maxMessage, err)
-		}
+		calls[i] = Call{Action: action, Called: called, Error: MessageOf(err)}
 	}
 	return calls
+}
+
+// MessageOf returns the error's text as the status keeps it, or "" for nil.
+func MessageOf(err error) string {
+	if err == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.*s", maxMessage, err)
 }

@@ -48,17 +48,13 @@ func (f Found) String() string { return f.Namespace + "/" + f.Name }
 // Find returns the statuses in a namespace, or in all for "". Those whose leader is
 // alive come first, and among those the ones with a labeler.
 func Find(ctx context.Context, client kubernetes.Interface, namespace string) ([]Found, error) {
-	options := metav1.ListOptions{LabelSelector: LabelKey + "=" + LabelValue}
-	list, err := client.CoreV1().ConfigMaps(namespace).List(ctx, options)
-	if apierrors.IsForbidden(err) && namespace == metav1.NamespaceAll {
-		list, err = client.CoreV1().ConfigMaps(metav1.NamespaceSystem).List(ctx, options)
-	}
+	configMaps, err := listConfigMaps(ctx, client, namespace)
 	if err != nil {
 		return nil, fmt.Errorf("looking for the status: %w", err)
 	}
 	var all []Found
-	for i := range list.Items {
-		if configMap := &list.Items[i]; strings.HasSuffix(configMap.Name, Suffix) {
+	for i := range configMaps {
+		if configMap := &configMaps[i]; strings.HasSuffix(configMap.Name, Suffix) {
 			all = append(all, inspect(ctx, client, configMap))
 		}
 	}
@@ -73,6 +69,44 @@ func Find(ctx context.Context, client kubernetes.Interface, namespace string) ([
 		}
 	})
 	return all, nil
+}
+
+// listConfigMaps looks as widely as the caller's rights allow. The right to list would show other
+// people's ConfigMaps too, so a reader may have only the right to get the usual names.
+func listConfigMaps(ctx context.Context, client kubernetes.Interface, namespace string) ([]v1.ConfigMap, error) {
+	options := metav1.ListOptions{LabelSelector: LabelKey + "=" + LabelValue}
+	list, err := client.CoreV1().ConfigMaps(namespace).List(ctx, options)
+	if apierrors.IsForbidden(err) && namespace == metav1.NamespaceAll {
+		namespace = metav1.NamespaceSystem
+		list, err = client.CoreV1().ConfigMaps(namespace).List(ctx, options)
+	}
+	if apierrors.IsForbidden(err) {
+		return getUsualConfigMaps(ctx, client, namespace)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func getUsualConfigMaps(ctx context.Context, client kubernetes.Interface, namespace string) ([]v1.ConfigMap, error) {
+	var found []v1.ConfigMap
+	var refusal error
+	for _, lease := range []string{StandaloneLease, StockLease} {
+		configMap, err := client.CoreV1().ConfigMaps(namespace).Get(ctx, lease+Suffix, metav1.GetOptions{})
+		switch {
+		case err == nil:
+			found = append(found, *configMap)
+		case apierrors.IsForbidden(err):
+			refusal = cmp.Or(refusal, err)
+		case !apierrors.IsNotFound(err):
+			return nil, err
+		}
+	}
+	if len(found) == 0 {
+		return nil, refusal
+	}
+	return found, nil
 }
 
 func inspect(ctx context.Context, client kubernetes.Interface, configMap *v1.ConfigMap) Found {

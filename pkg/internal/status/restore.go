@@ -78,7 +78,7 @@ func stateIn(configMap *v1.ConfigMap) (rollout.State, error) {
 	}
 	if json.Unmarshal([]byte(configMap.Data[startupTaintKey]), &state.StartupTaint) != nil && err == nil {
 		// An earlier release wrote the status, and its settings name its key.
-		state.StartupTaint.Key = policy.DefaultStartupTaint
+		state.StartupTaint.Key = policy.RegisteredHold
 		if key, set := s.Settings.Flags[policy.FlagStartupTaint]; set {
 			state.StartupTaint.Key = strings.Join(key, "")
 		}

@@ -18,6 +18,12 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
+// These are the default names of the lease in the two modes.
+const (
+	StandaloneLease = "aws-node-labeler"
+	StockLease      = "cloud-controller-manager"
+)
+
 // Other releases read the ConfigMap too. docs/development/formats.md specifies its format.
 const (
 	// Suffix is appended to the lease's name to give the ConfigMap's name.
@@ -49,6 +55,8 @@ type Status struct {
 	Warnings []Warning         `json:"warnings,omitempty"`
 	Calls    []Call            `json:"calls"`
 	Rollout  rollout.State     `json:"rollout"`
+	// Hold is empty without the labeler, and in the status of a release that had no such field.
+	Hold Hold `json:"hold,omitzero"`
 	// Unadopted counts the Nodes on which a planned key is someone else's, and so outlives its tag.
 	Unadopted int `json:"unadopted,omitempty"`
 	// IdleApprovals has the approved changes that no Node is still to get.
@@ -69,6 +77,24 @@ type Release struct {
 	Settings policy.Settings `json:"settings"`
 	// PolicyLeftOut is set if the policy file is too large for a ConfigMap.
 	PolicyLeftOut bool `json:"policyLeftOut,omitempty"`
+}
+
+// Holder is what adds the hold to a Node as it is created.
+type Holder string
+
+// These are also the values of --node-labeler-hold.
+const (
+	ByPolicy  Holder = "policy"
+	ByWebhook Holder = "webhook"
+	ByNothing Holder = "none"
+)
+
+// Hold says whether new Nodes are held as they are created.
+type Hold struct {
+	By    Holder `json:"by"`
+	Armed bool   `json:"armed"`
+	// Obstacle says why the hold cannot be armed.
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // NodeState says how far the labeler has got with a Node. It is also a metric's label.

@@ -120,7 +120,7 @@ func (c *Controller) prepare(name string) *job {
 		return nil
 	}
 	id, isEC2 := machine.ParseProviderID(node.Spec.ProviderID)
-	if !isEC2 || plan.IsUninitialized(node) || c.WithLabeler && plan.HasStartupTaint(c.Policy, node) {
+	if !isEC2 || plan.IsUninitialized(node) || c.WithLabeler && plan.HasHold(c.Policy, node) {
 		return nil
 	}
 	state := c.states.For(node)

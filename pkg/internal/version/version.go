@@ -13,7 +13,7 @@ import (
 
 // source is the version of this source tree. The Makefile reads it from here, and
 // `make generate` copies it to the chart and the examples.
-const source = "v0.2.0"
+const source = "v0.3.0"
 
 const (
 	stockModule  = "k8s.io/cloud-provider-aws"

@@ -1,0 +1,81 @@
+{{- include "labeler.checkValues" . -}}
+{{- $holder := include "labeler.holder" . -}}
+{{- $hold := (.Files.Get "files/generated.json" | fromJson).hold -}}
+{{- if $holder -}}
+# No pod uses this account. The labeler arms the hold by annotating it, once it has read AWS.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "labeler.holdSwitch" . }}
+  namespace: {{ include "labeler.leaseNamespace" . }}
+  labels:
+    {{- include "labeler.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+{{- end }}
+{{- if eq $holder "policy" }}
+{{- $name := printf "%s-hold" (include "labeler.name" .) }}
+---
+apiVersion: admissionregistration.k8s.io/{{ include "labeler.mutatingPolicyVersion" . }}
+kind: MutatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "labeler.labels" . | nindent 4 }}
+spec:
+  # No fault in this policy may keep a Node from registering.
+  failurePolicy: Ignore
+  reinvocationPolicy: Never
+  paramKind: {apiVersion: v1, kind: ServiceAccount}
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [""]
+      apiVersions: [v1]
+      operations: [CREATE]
+      resources: [nodes]
+      scope: Cluster
+  matchConditions:
+  - name: armed
+    expression: >-
+      params.metadata.?annotations[?{{ quote $hold.armedAnnotation }}].orValue("") == "true"
+  # A Node without a providerID may get one from the cloud controller manager that it waits for.
+  - name: ec2-instance
+    expression: >-
+      object.?spec.?providerID.orValue("") == ""
+      ? object.?spec.?taints.orValue([]).exists(taint, taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+      : object.spec.providerID.matches({{ quote $hold.providerIDPattern }})
+  - name: not-control-plane
+    expression: >-
+      !object.?spec.?taints.orValue([]).exists(taint, taint.key in {{ toJson $hold.controlPlaneTaints }})
+  - name: not-held-yet
+    expression: >-
+      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ include "labeler.holdKeys" . }})
+  variables:
+  - name: key
+    expression: >-
+      {{- with include "labeler.startupTaint" . }}
+      {{ quote . }}
+      {{- else }}
+      object.metadata.?labels[?{{ quote $hold.nodePoolLabel }}].hasValue() ? {{ quote $hold.karpenter }} : {{ quote $hold.autoscaler }}
+      {{- end }}
+  mutations:
+  # Taints are an atomic list, which an apply configuration may not change.
+  - patchType: JSONPatch
+    jsonPatch:
+      expression: >-
+        has(object.spec.taints)
+        ? [JSONPatch{op: "add", path: "/spec/taints/-", value: {"key": string(variables.key), "effect": "NoSchedule"}}]
+        : [JSONPatch{op: "add", path: "/spec/taints", value: [{"key": string(variables.key), "effect": "NoSchedule"}]}]
+---
+apiVersion: admissionregistration.k8s.io/{{ include "labeler.mutatingPolicyVersion" . }}
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "labeler.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}
+  paramRef:
+    name: {{ include "labeler.holdSwitch" . }}
+    namespace: {{ include "labeler.leaseNamespace" . }}
+    parameterNotFoundAction: Allow
+{{- end }}

@@ -1,0 +1,78 @@
+package plan
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+)
+
+// HoldOn returns the key of the Node's hold, with any effect, or "" if it has none.
+func HoldOn(p *policy.Policy, node *v1.Node) string {
+	for _, taint := range node.Spec.Taints {
+		if p.IsHold(taint.Key) {
+			return taint.Key
+		}
+	}
+	return ""
+}
+
+// HasHold reports whether the Node has a taint that the labeler is to lift.
+func HasHold(p *policy.Policy, node *v1.Node) bool {
+	return HoldOn(p, node) != ""
+}
+
+// IsUninitialized reports whether the Node waits for a cloud controller manager.
+func IsUninitialized(node *v1.Node) bool {
+	return HasTaint(node, cloudproviderapi.TaintExternalCloudProvider)
+}
+
+// HasTaint reports whether the Node has a taint with this key.
+func HasTaint(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
+// isControlPlane reports whether the Node has the control plane's taint. Such a Node is never
+// held, since the cluster may need it to come up.
+func isControlPlane(node *v1.Node) bool {
+	return slices.ContainsFunc(policy.ControlPlaneTaints(), func(key string) bool { return HasTaint(node, key) })
+}
+
+// effectiveHolds returns the holds on the Node that keep pods off it.
+func effectiveHolds(p *policy.Policy, node *v1.Node) []v1.Taint {
+	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t v1.Taint) bool {
+		return !p.IsHold(t.Key) || t.Effect == v1.TaintEffectPreferNoSchedule
+	})
+}
+
+// Hold returns the Node with a hold added, unless it has one or belongs to the control plane.
+func Hold(p *policy.Policy, node *v1.Node) *v1.Node {
+	next := editable(node)
+	if len(effectiveHolds(p, node)) == 0 && !isControlPlane(node) {
+		next.Spec.Taints = append(next.Spec.Taints, v1.Taint{Key: p.HoldFor(node.Labels), Effect: v1.TaintEffectNoSchedule})
+	}
+	return next
+}
+
+// Release lifts every hold and changes nothing else.
+func Release(p *policy.Policy, node *v1.Node) Result {
+	next := editable(node)
+	liftHolds(p, next)
+	return Result{Node: next, Changes: diff(node, next), original: node}
+}
+
+func liftHolds(p *policy.Policy, node *v1.Node) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return p.IsHold(t.Key) })
+}
+
+// MustStayHeld reports whether a joining Node is to be kept from this plan. That is so if it
+// fails the identity check, and would otherwise have got a label, an annotation or a taint.
+// Opening it would let pods onto a Node that is not as its operator described it.
+func (r Result) MustStayHeld() bool {
+	if r.Identity == nil || isControlPlane(r.original) {
+		return false
+	}
+	return r.want.has(func(o Outcome) bool { return o.Verdict == Applied || o.Verdict == IdentityMismatch })
+}
