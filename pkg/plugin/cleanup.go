@@ -20,10 +20,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 )
 
-const (
-	kindRecord plan.Kind = "record"
-	resultKept           = "kept"
-)
+const kindRecord plan.Kind = "record"
 
 func newCleanupCommand(o *options) *cobra.Command {
 	var confirm, withTags bool

@@ -17,6 +17,7 @@ const (
 	resultUnchanged  = "unchanged"
 	resultNotWritten = "not written"
 	resultUnknown    = "unknown"
+	resultKept       = "kept"
 )
 
 const newerRecord = "a later release wrote its record, so this release leaves the Node alone"

@@ -123,18 +123,13 @@ func builtMinor(t *testing.T) string {
 
 func TestChartAndNightlyRunListEveryMinor(t *testing.T) {
 	t.Parallel()
-	type image struct{ Kubernetes, Suffix string }
-	want := []image{{newestMinor(t), ""}}
+	want := []chartImage{{newestMinor(t), ""}}
 	for minor := range olderModfiles(t) {
-		want = append(want, image{minor, "-k8s" + minor})
+		want = append(want, chartImage{minor, "-k8s" + minor})
 	}
-	slices.SortFunc(want, func(a, b image) int { return strings.Compare(a.Kubernetes, b.Kubernetes) })
+	slices.SortFunc(want, func(a, b chartImage) int { return strings.Compare(a.Kubernetes, b.Kubernetes) })
 
-	var listed []image
-	for _, entry := range chartImages(t) {
-		listed = append(listed, image{entry.Kubernetes, entry.Suffix})
-	}
-	if !slices.Equal(listed, want) {
+	if listed := chartImages(t); !slices.Equal(listed, want) {
 		t.Errorf("the chart lists %v, want %v", listed, want)
 	}
 
