@@ -51,6 +51,11 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 	unmarked.templates, marked.templates = true, true
 	marked.flags = append(slices.Clone(alone.flags), "--node-labeler-config="+filepath.Join(p.root, "tests", "bench", "marks.yaml"))
 
+	holds, err := holdCases(ctx, p, alone)
+	if err != nil {
+		return nil, err
+	}
+
 	return slices.Concat([]benchCase{
 		// One Node has nothing to share its calls with: its instance's and its group's.
 		overhead("one-node", 2, nil, oneByOne),
@@ -149,7 +154,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 			arms:    []arm{{"webhook", webhookBurst(alone)}},
 			targets: []target{{figure: atCreation, arm: "webhook", atLeast: true, bound: 99}},
 		},
-	}, holdCases(p, alone), taggerCases(p)), nil
+	}, holds, taggerCases(p)), nil
 }
 
 // chartFlags returns the arguments that the chart renders with the hold off, and the policy.

@@ -22,11 +22,23 @@ const (
 
 // holdCases compare Nodes that the chart's default hold catches with Nodes that register with
 // the taint while the hold is off.
-func holdCases(p programs, registered setup) []benchCase {
+func holdCases(ctx context.Context, p programs, registered setup) ([]benchCase, error) {
+	forPolicy, err1 := harness.FlagsForHolder(ctx, p.kubernetes, "policy")
+	forWebhook, err2 := harness.FlagsForHolder(ctx, p.kubernetes, "webhook")
+	if errors.Is(err1, harness.ErrNoMutatingPolicy) {
+		fmt.Fprintln(os.Stderr, "The hold is not measured:", err1)
+		return nil, nil
+	}
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	apiServerFlags := map[string][]string{"policy": forPolicy, "webhook": forWebhook}
+
 	compare := func(name string, play func(setup) scenario) benchCase {
 		return benchCase{
-			name: name,
-			arms: []arm{{"registered", play(registered)}, caughtBy("policy", p, play), caughtBy("webhook", p, play)},
+			name:           name,
+			apiServerFlags: apiServerFlags,
+			arms:           []arm{{"registered", play(registered)}, caughtBy("policy", p, play), caughtBy("webhook", p, play)},
 			targets: []target{
 				{figure: seconds, arm: "policy", baseline: "registered", bound: 1.1},
 				{figure: seconds, arm: "webhook", baseline: "registered", bound: 1.1},
@@ -40,23 +52,17 @@ func holdCases(p programs, registered setup) []benchCase {
 		compare("one-node-hold", oneByOne),
 		compare("1000-hold", burst(1000)),
 		{
-			name:    "500-hold-at-rest",
-			arms:    []arm{caughtBy("policy", p, rest), caughtBy("webhook", p, rest)},
-			targets: []target{{figure: restWrites, arm: "policy", bound: 0}, {figure: restWrites, arm: "webhook", bound: 0}},
+			name:           "500-hold-at-rest",
+			apiServerFlags: apiServerFlags,
+			arms:           []arm{caughtBy("policy", p, rest), caughtBy("webhook", p, rest)},
+			targets:        []target{{figure: restWrites, arm: "policy", bound: 0}, {figure: restWrites, arm: "webhook", bound: 0}},
 		},
-	}
+	}, nil
 }
 
 // caughtBy plays a scenario in which Nodes register with no taint, under the installed chart.
 func caughtBy(holder string, p programs, play func(setup) scenario) arm {
 	run := func(ctx context.Context, r *rig) (sample, error) {
-		apiServerFlags, err := harness.FlagsForHolder(ctx, p.kubernetes, holder)
-		if err != nil {
-			return nil, err
-		}
-		if err := r.cluster.RestartAPIServer(ctx, apiServerFlags...); err != nil {
-			return nil, err
-		}
 		flags, err := r.installChart(ctx, p, holder)
 		if err != nil {
 			return nil, err

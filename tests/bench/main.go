@@ -76,6 +76,8 @@ type benchCase struct {
 	name    string
 	arms    []arm
 	targets []target
+	// apiServerFlags has further flags for the API server, by the name of the arm.
+	apiServerFlags map[string][]string
 }
 
 // programs are the paths of what the runs start.
@@ -139,7 +141,7 @@ func run(ctx context.Context, pattern string, runs int, profileDir, binary strin
 				if profileDir != "" {
 					profiles = filepath.Join(profileDir, c.name+"-"+a.name)
 				}
-				s, err := measure(ctx, p, a, profiles)
+				s, err := measure(ctx, p, a, c.apiServerFlags[a.name], profiles)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", c.name, a.name, err)
 				}

@@ -65,10 +65,10 @@ type rig struct {
 	profiles string
 }
 
-func measure(ctx context.Context, p programs, a arm, profiles string) (sample, error) {
+func measure(ctx context.Context, p programs, a arm, apiServerFlags []string, profiles string) (sample, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	cluster, err := harness.StartCluster(ctx, p.kubernetes)
+	cluster, err := harness.StartCluster(ctx, p.kubernetes, apiServerFlags...)
 	if err != nil {
 		return nil, err
 	}

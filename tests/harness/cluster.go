@@ -130,9 +130,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	return c.RestartAPIServer(ctx)
 }
 
-// RestartAPIServer kills the API server, and waits until a new one is ready. Any flags are added for good.
-func (c *Cluster) RestartAPIServer(ctx context.Context, flags ...string) (err error) {
-	c.apiServerArgs = append(c.apiServerArgs, flags...)
+// RestartAPIServer kills the API server, and waits until a new one is ready.
+func (c *Cluster) RestartAPIServer(ctx context.Context) (err error) {
 	c.apiServer.Kill()
 	if c.apiServer, err = StartProcess(c.Dir, nil, filepath.Join(c.Bin, "kube-apiserver"), c.apiServerArgs...); err != nil {
 		return err
