@@ -51,7 +51,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 	unmarked.templates, marked.templates = true, true
 	marked.flags = append(slices.Clone(alone.flags), "--node-labeler-config="+filepath.Join(p.root, "tests", "bench", "marks.yaml"))
 
-	holds, err := holdCases(ctx, p, alone)
+	holds, err := holdCases(ctx, p)
 	if err != nil {
 		return nil, err
 	}

@@ -18,11 +18,13 @@ const (
 	release = "aws-node-labeler"
 	// webhookName is that of the webhook's Service and of its Secret.
 	webhookName = release + "-webhook"
+	// registered is the baseline, which differs from the other arms only in hold.enabled.
+	registered = "registered"
 )
 
 // holdCases compare Nodes that the chart's default hold catches with Nodes that register with
 // the taint while the hold is off.
-func holdCases(ctx context.Context, p programs, registered setup) ([]benchCase, error) {
+func holdCases(ctx context.Context, p programs) ([]benchCase, error) {
 	forPolicy, err1 := harness.FlagsForHolder(ctx, p.kubernetes, "policy")
 	forWebhook, err2 := harness.FlagsForHolder(ctx, p.kubernetes, "webhook")
 	if errors.Is(err1, harness.ErrNoMutatingPolicy) {
@@ -38,10 +40,10 @@ func holdCases(ctx context.Context, p programs, registered setup) ([]benchCase, 
 		return benchCase{
 			name:           name,
 			apiServerFlags: apiServerFlags,
-			arms:           []arm{{"registered", play(registered)}, caughtBy("policy", p, play), caughtBy("webhook", p, play)},
+			arms:           []arm{heldBy(registered, p, play), heldBy("policy", p, play), heldBy("webhook", p, play)},
 			targets: []target{
-				{figure: seconds, arm: "policy", baseline: "registered", bound: 1.1},
-				{figure: seconds, arm: "webhook", baseline: "registered", bound: 1.1},
+				{figure: seconds, arm: "policy", baseline: registered, bound: 1.1},
+				{figure: seconds, arm: "webhook", baseline: registered, bound: 1.1},
 				{figure: writes, arm: "policy", bound: 1},
 				{figure: writes, arm: "webhook", bound: 1},
 			},
@@ -54,20 +56,20 @@ func holdCases(ctx context.Context, p programs, registered setup) ([]benchCase, 
 		{
 			name:           "500-hold-at-rest",
 			apiServerFlags: apiServerFlags,
-			arms:           []arm{caughtBy("policy", p, rest), caughtBy("webhook", p, rest)},
+			arms:           []arm{heldBy("policy", p, rest), heldBy("webhook", p, rest)},
 			targets:        []target{{figure: restWrites, arm: "policy", bound: 0}, {figure: restWrites, arm: "webhook", bound: 0}},
 		},
 	}, nil
 }
 
-// caughtBy plays a scenario in which Nodes register with no taint, under the installed chart.
-func caughtBy(holder string, p programs, play func(setup) scenario) arm {
+// heldBy plays a scenario under the installed chart. Only in the baseline do Nodes register with a taint.
+func heldBy(holder string, p programs, play func(setup) scenario) arm {
 	run := func(ctx context.Context, r *rig) (sample, error) {
 		flags, err := r.installChart(ctx, p, holder)
 		if err != nil {
 			return nil, err
 		}
-		return play(setup{binary: p.ours, flags: slices.Concat(flags, policy), caught: true, labelled: true})(ctx, r)
+		return play(setup{binary: p.ours, flags: slices.Concat(flags, policy), hold: harness.Startup, caught: holder != registered, labelled: true})(ctx, r)
 	}
 	return arm{holder, run}
 }
@@ -76,7 +78,8 @@ func caughtBy(holder string, p programs, play func(setup) scenario) arm {
 func (r *rig) installChart(ctx context.Context, p programs, holder string) ([]string, error) {
 	install := harness.Command(ctx, r.cluster.Dir, []string{"KUBECONFIG=" + r.cluster.Kubeconfig}, filepath.Join(p.helm, "helm"),
 		"install", release, filepath.Join(p.root, harness.Chart), "--namespace=kube-system", "--no-hooks",
-		fmt.Sprintf("--set=mode=standalone,nodeLabeler.clusterID=%s,webhook.port=%d", fakeaws.ClusterID, harness.FreePort()))
+		fmt.Sprintf("--set=mode=standalone,nodeLabeler.clusterID=%s,webhook.port=%d", fakeaws.ClusterID, harness.FreePort()),
+		fmt.Sprint("--set=hold.enabled=", holder != registered))
 	if out, err := install.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("installing the chart: %w: %s", err, out)
 	}
@@ -85,7 +88,7 @@ func (r *rig) installChart(ctx context.Context, p programs, holder string) ([]st
 		return nil, err
 	}
 	args := deployment.Spec.Template.Spec.Containers[0].Args
-	if !slices.Contains(args, "--node-labeler-hold="+holder) {
+	if holder != registered && !slices.Contains(args, "--node-labeler-hold="+holder) {
 		return nil, fmt.Errorf("the chart does not hold by the %s: %v", holder, args)
 	}
 	if holder != "webhook" {

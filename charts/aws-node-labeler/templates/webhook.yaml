@@ -47,8 +47,9 @@ spec:
 {{- else }}
 {{- $data := (lookup "v1" "Secret" .Values.namespace $name).data }}
 {{- if not (and $data (index $data "ca.crt")) }}
-{{- $authority := genCA "node-labeler-ca" 3650 }}
-{{- $pair := genSignedCert "node-labeler" nil (list $host) 3650 $authority }}
+{{- /* A burst of Nodes makes many connections, and with ECDSA a handshake costs far less than with RSA. */}}
+{{- $authority := genCAWithKey "node-labeler-ca" 3650 (genPrivateKey "ecdsa") }}
+{{- $pair := genSignedCertWithKey "node-labeler" nil (list $host) 3650 $authority (genPrivateKey "ecdsa") }}
 {{- $data = dict "ca.crt" (b64enc $authority.Cert) "tls.crt" (b64enc $pair.Cert) "tls.key" (b64enc $pair.Key) }}
 {{- end }}
 {{- $ca = index $data "ca.crt" }}
