@@ -2,6 +2,7 @@
 # Also give --node-labeler-cluster-id a value, and set AWS_REGION unless the pods get it from EKS.
 # This needs Kubernetes 1.36 or later, because it holds new Nodes with a MutatingAdmissionPolicy.
 # On an older cluster, install the chart, which makes a certificate for a webhook.
+# With Cilium, let its operator tolerate the hold, or the cluster cannot come back from zero Nodes. See docs/hold.md.
 ---
 # Source: aws-node-labeler/templates/deployment.yaml
 apiVersion: policy/v1
@@ -32,6 +33,8 @@ metadata:
     k8s-app: aws-node-labeler
     app.kubernetes.io/name: aws-node-labeler
     helm.sh/chart: aws-node-labeler-0.3.0
+  annotations:
+    tags.ec2.aws.amazon.com/hold-by-policy: "true"
 automountServiceAccountToken: false
 ---
 # Source: aws-node-labeler/templates/serviceaccount.yaml
@@ -66,6 +69,11 @@ rules:
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
+# To check that the hold's policy is in force.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicybindings]
+  resourceNames: [aws-node-labeler-hold]
+  verbs: [get]
 # To check who asks for /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]
@@ -286,6 +294,9 @@ spec:
       resources: [nodes]
       scope: Cluster
   matchConditions:
+  - name: switched-on
+    expression: >-
+      params.metadata.?annotations[?"tags.ec2.aws.amazon.com/hold-by-policy"].orValue("") == "true"
   - name: armed
     expression: >-
       params.metadata.?annotations[?"tags.ec2.aws.amazon.com/armed"].orValue("") == "true"
@@ -297,7 +308,7 @@ spec:
       : object.spec.providerID.matches("^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]{8,32})$")
   - name: not-control-plane
     expression: >-
-      !object.?spec.?taints.orValue([]).exists(taint, taint.key in ["node-role.kubernetes.io/control-plane","node-role.kubernetes.io/controlplane","node-role.kubernetes.io/master","node-role.kubernetes.io/etcd","node-role.kubernetes.io/api-server","node-role.kubernetes.io/scheduler","node-role.kubernetes.io/kube-controller-manager"])
+      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["node-role.kubernetes.io/control-plane","node-role.kubernetes.io/controlplane","node-role.kubernetes.io/master","node-role.kubernetes.io/etcd","node-role.kubernetes.io/api-server","node-role.kubernetes.io/scheduler","node-role.kubernetes.io/kube-controller-manager"])
   - name: not-held-yet
     expression: >-
       !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["readiness.k8s.io/aws-node-labeler","startup-taint.cluster-autoscaler.kubernetes.io/node-labeler","tags.ec2.aws.amazon.com/pending"])

@@ -26,7 +26,7 @@ func (m *manager) configureHold() error {
 	chosen := status.Holder(m.holdFlag)
 	switch chosen {
 	case status.ByPolicy, status.ByWebhook:
-		m.mode.holder, m.mode.arms = chosen, true
+		m.mode.holder, m.mode.probed = chosen, true
 	case status.ByNothing:
 		m.mode.holder = chosen
 	case "":
@@ -37,19 +37,21 @@ func (m *manager) configureHold() error {
 	default:
 		return fmt.Errorf("--%s: %q is none of %s, %s and %s", flagHold, chosen, status.ByPolicy, status.ByWebhook, status.ByNothing)
 	}
-	if m.mode.arms && !m.mode.labeler {
+	if m.mode.probed && !m.mode.labeler {
 		return fmt.Errorf("--%s=%s needs --controllers to name %s too, or nothing would lift the hold", flagHold, chosen, labelerName)
 	}
-	if m.policy.DryRun {
-		m.mode.holder, m.mode.arms = status.ByNothing, false
-	}
-
-	if m.mode.arms && m.stock.WebhookServing.BindPort == 0 {
+	if m.mode.probed && m.stock.WebhookServing.BindPort == 0 {
 		return fmt.Errorf("--%s=%s cannot serve %s with --webhook-secure-port=0", flagHold, chosen, readyPath)
 	}
 	// The stock command opens the webhook's port only if some webhook is named.
-	if m.mode.arms && !m.mode.webhook {
+	if m.mode.probed && !m.mode.webhook {
 		m.stock.Webhook.Webhooks = []string{labelerName}
+	}
+
+	if m.policy.DryRun {
+		m.mode.holder = status.ByNothing
+	} else {
+		m.mode.arms = m.mode.probed
 	}
 	return nil
 }
@@ -58,12 +60,13 @@ func (m *manager) configureHold() error {
 func (m *manager) startSwitch(ctx context.Context, c *config.CompletedConfig, client *awsapi.Client) {
 	election := c.ComponentConfig.Generic.LeaderElection
 	trial := hold.Trial{Policy: m.policy, Kube: c.Client, AWS: client}
+	name := election.ResourceName + hold.Suffix
 	m.holdSwitch = &hold.Switch{
 		Accounts: c.Client.CoreV1().ServiceAccounts(election.ResourceNamespace),
-		Name:     election.ResourceName + hold.Suffix,
+		Name:     name,
 		Trial: func(ctx context.Context) error {
 			if m.mode.holder == status.ByPolicy {
-				if err := hold.CheckPolicyIsServed(c.Client); err != nil {
+				if err := hold.CheckPolicyIsBound(ctx, c.Client, name); err != nil {
 					return err
 				}
 			}

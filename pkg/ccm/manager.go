@@ -127,10 +127,15 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 	}
 	go m.store.Run(ctx)
 
+	if m.mode.standalone() && m.mode.labeler && m.policy.DryRun {
+		if err := hold.LiftAll(ctx, c.Client); err != nil {
+			klog.FromContext(ctx).Error(err, "Could not lift every hold; the leader will lift the rest")
+		}
+	}
 	if m.mode.arms {
 		m.startSwitch(ctx, c, client)
 	}
-	if m.mode.arms || m.mode.webhook {
+	if m.mode.probed || m.mode.webhook {
 		return m.serveWebhookPort(c, measures)
 	}
 	return nil

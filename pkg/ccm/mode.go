@@ -42,6 +42,8 @@ type mode struct {
 	// program has armed it.
 	holder status.Holder
 	arms   bool
+	// probed is set if the pod's readiness is asked for on the webhook's port.
+	probed bool
 }
 
 func (m mode) ours() bool       { return m.labeler || m.tagger }

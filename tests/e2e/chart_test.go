@@ -71,7 +71,12 @@ func (e *env) webhookPortFlag() string {
 
 func (e *env) installedManifests() string {
 	e.Helper()
-	return run(e.T, []string{"KUBECONFIG=" + e.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), "get", "manifest", releaseName, systemPrefix).ok(e.T)
+	return e.runHelm("get", "manifest", releaseName, systemPrefix).ok(e.T)
+}
+
+// runHelm runs a Helm command against the cluster, with exactly these arguments.
+func (e *env) runHelm(args ...string) output {
+	return run(e.T, []string{"KUBECONFIG=" + e.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), args...)
 }
 
 // runPod runs the binary as the template says, and waits until it leads.
@@ -314,7 +319,8 @@ func TestPlainManifestsAreCurrent(t *testing.T) {
 		if mode == "standalone" {
 			header += "# Also give --node-labeler-cluster-id a value, and set AWS_REGION unless the pods get it from EKS.\n" +
 				"# This needs Kubernetes 1.36 or later, because it holds new Nodes with a MutatingAdmissionPolicy.\n" +
-				"# On an older cluster, install the chart, which makes a certificate for a webhook.\n"
+				"# On an older cluster, install the chart, which makes a certificate for a webhook.\n" +
+				"# With Cilium, let its operator tolerate the hold, or the cluster cannot come back from zero Nodes. See docs/hold.md.\n"
 			values += "\nnodeLabeler: {clusterID: UNSET}"
 		}
 		manifests := helmWithOnly(t, os.DevNull, values, "template", "--no-hooks", "--kube-version="+newestMinor(t)).ok(t)

@@ -44,10 +44,6 @@ func exampleValues(t *testing.T, tool string) string {
 	return writeFile(t, string(manifest.Spec.Values)+string(manifest.Spec.Source.Helm.ValuesObject))
 }
 
-func (f site) helm(args ...string) output {
-	return run(f.T, []string{"KUBECONFIG=" + f.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), args...)
-}
-
 // syncAsArgoCD renders without the cluster, runs the hooks, and applies the rest if they work.
 func (f site) syncAsArgoCD(values []string) bool {
 	server, err := f.cluster.Client.Discovery().ServerVersion()
@@ -83,9 +79,9 @@ func (f site) syncAsArgoCD(values []string) bool {
 // syncAsFlux installs or upgrades a package whose version has a digest.
 func (f site) syncAsFlux(values []string) bool {
 	dir := f.TempDir()
-	f.helm("package", filepath.Join(root, harness.Chart), "--version="+fluxVersion, "--destination="+dir).ok(f.T)
+	f.runHelm("package", filepath.Join(root, harness.Chart), "--version="+fluxVersion, "--destination="+dir).ok(f.T)
 	chart := filepath.Join(dir, releaseName+"-"+fluxVersion+".tgz")
-	return f.helm(slices.Concat([]string{"upgrade", "--install", "--take-ownership", releaseName, chart, systemPrefix}, values)...).code == 0
+	return f.runHelm(slices.Concat([]string{"upgrade", "--install", "--take-ownership", releaseName, chart, systemPrefix}, values)...).code == 0
 }
 
 // TestAFleetIsRunFromGit changes nothing but values, and looks with the example's read-only role.

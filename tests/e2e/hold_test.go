@@ -141,7 +141,7 @@ func TestDefaultHoldFromInstallToUninstall(t *testing.T) {
 			t.Log("a dry run lifts every hold, and adds none")
 			f.deploy("clusterID: demo, dryRun: true").ok(t)
 			for _, name := range stuck {
-				f.eventually(name, open)
+				f.now(name, open)
 			}
 			f.waitUntilNothingHolds()
 			f.aws.Set(fakeaws.Knobs{})
@@ -158,7 +158,7 @@ func TestDefaultHoldFromInstallToUninstall(t *testing.T) {
 			t.Log("an uninstall leaves nothing that holds")
 			f.pods.down.Store(true)
 			f.waitForReadyPods("")
-			f.helm("uninstall", releaseName, systemPrefix).ok(t)
+			f.runHelm("uninstall", releaseName, systemPrefix).ok(t)
 			f.waitUntilNothingHolds()
 			if left := f.kubectl("", "get", "serviceaccounts,mutatingwebhookconfigurations", systemPrefix); strings.Contains(left, releaseName) {
 				t.Errorf("these are left:\n%s", left)
@@ -180,18 +180,19 @@ func TestPolicyAndWebhookMakeTheSameChoice(t *testing.T) {
 		// added is the hold under the default values, if any.
 		added v1.Taint
 	}{
-		"an instance":               {providerID: instance, added: harness.DefaultHold},
-		"a bare instance ID":        {providerID: "i-0123456789abcdef0", taints: []v1.Taint{noExecute("own", "x")}, added: harness.DefaultHold},
-		"Karpenter's":               {providerID: instance, labels: underKarpenter, added: harness.KarpenterHold},
-		"no providerID yet":         {taints: []v1.Taint{harness.Uninitialized}, added: harness.DefaultHold},
-		"a hold that holds nothing": {providerID: instance, taints: []v1.Taint{soft}, added: harness.DefaultHold},
-		"registered with a hold":    {providerID: instance, labels: underKarpenter, taints: []v1.Taint{noSchedule(harness.Startup.Key, "true")}},
-		"with Karpenter's hold":     {providerID: instance, taints: []v1.Taint{harness.KarpenterHold}},
-		"the control plane":         {providerID: instance, taints: []v1.Taint{noSchedule(role+"control-plane", "")}},
-		"RKE's etcd":                {providerID: instance, taints: []v1.Taint{noExecute(role+"etcd", "true")}},
-		"Fargate":                   {providerID: "aws:///us-east-1a/0123456789abcdef/fargate-ip-10-0-0-1"},
-		"hybrid":                    {providerID: "eks-hybrid:///us-east-1/demo/i-0123456789abcdef0", taints: []v1.Taint{harness.Uninitialized}},
-		"no cloud at all":           {},
+		"an instance":                     {providerID: instance, added: harness.DefaultHold},
+		"a bare instance ID":              {providerID: "i-0123456789abcdef0", taints: []v1.Taint{noExecute("own", "x")}, added: harness.DefaultHold},
+		"Karpenter's":                     {providerID: instance, labels: underKarpenter, added: harness.KarpenterHold},
+		"no providerID yet":               {taints: []v1.Taint{harness.Uninitialized}, added: harness.DefaultHold},
+		"a hold that holds nothing":       {providerID: instance, taints: []v1.Taint{soft}, added: harness.DefaultHold},
+		"registered with a hold":          {providerID: instance, labels: underKarpenter, taints: []v1.Taint{noSchedule(harness.Startup.Key, "true")}},
+		"with Karpenter's hold":           {providerID: instance, taints: []v1.Taint{harness.KarpenterHold}},
+		"the control plane":               {providerID: instance, taints: []v1.Taint{noSchedule(role+"control-plane", "")}},
+		"a control plane that takes pods": {providerID: instance, taints: []v1.Taint{{Key: role + "master", Effect: v1.TaintEffectPreferNoSchedule}}, added: harness.DefaultHold},
+		"RKE's etcd":                      {providerID: instance, taints: []v1.Taint{noExecute(role+"etcd", "true")}},
+		"Fargate":                         {providerID: "aws:///us-east-1a/0123456789abcdef/fargate-ip-10-0-0-1"},
+		"hybrid":                          {providerID: "eks-hybrid:///us-east-1/demo/i-0123456789abcdef0", taints: []v1.Taint{harness.Uninitialized}},
+		"no cloud at all":                 {},
 	}
 	for holder := range holders {
 		t.Run(holder, func(t *testing.T) {
@@ -253,11 +254,45 @@ func TestDefaultWebhookTellsACallerNothing(t *testing.T) {
 	}
 }
 
+// Helm never deletes an object that only a failed upgrade has made.
+func TestPolicyFromAFailedUpgradeHoldsNothingOnceItIsNotWanted(t *testing.T) {
+	const dryRun = "{mode: standalone, nodeLabeler: {dryRun: true}}"
+	e := newPrivateEnv(t, flagsForHolder(t, "policy")...)
+	e.install(dryRun)
+	if out := helm(t, e.cluster.Kubeconfig, "mode: standalone", "upgrade", "--no-hooks", "--wait", "--timeout=1s", e.webhookPortFlag()); out.code == 0 {
+		t.Fatal("the upgrade did not wait for the pods")
+	}
+	m := e.runPod(podTemplate(t, e.installedManifests()))
+	e.must(e.cluster.WaitForHold(t.Context()))
+	m.Terminate()
+
+	e.install(dryRun)
+	e.waitUntilNothingHolds()
+	e.runHelm("uninstall", releaseName, systemPrefix).ok(t)
+	if left := e.kubectl("", "get", "serviceaccounts", systemPrefix); left != "" {
+		t.Errorf("these are left:\n%s", left)
+	}
+	e.must(open(e.register(harness.NodeFor(e.launch(nil)))))
+}
+
+// A plain manifest keeps its flag and its probe when a dry run is added to it.
+func TestDryRunLiftsTheHoldsBeforeItIsReadyOrLeads(t *testing.T) {
+	e := newEnv(t)
+	e.aws.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized)})
+	e.standalone("--leader-elect")
+	name := e.join(e.launch(nil), harness.KarpenterHold)
+	e.serve(managerBinary, fakeaws.Env(e.aws.URL()), harness.StandaloneFlags("--leader-elect", "--node-labeler-dry-run",
+		"--node-labeler-hold=policy", fmt.Sprint("--webhook-secure-port=", e.webhookPort))...)
+	_, err := harness.Fetch(t.Context(), fmt.Sprintf("https://127.0.0.1:%d/readyz", e.webhookPort))
+	e.must(err)
+	e.now(name, open)
+}
+
 func TestPolicyThatTheClusterLacksIsNeverReportedAsArmed(t *testing.T) {
 	e := newPrivateEnv(t, flagsForHolder(t, "webhook")...)
 	e.kubectl("", "create", "serviceaccount", releaseName+"-hold", systemPrefix)
 	e.standalone("--node-labeler-hold=policy", fmt.Sprint("--webhook-secure-port=", e.webhookPort))
-	e.waitStatus(1, "Hold: not armed yet", "does not serve MutatingAdmissionPolicy")
+	e.waitStatus(1, "Hold: not armed yet", "has no MutatingAdmissionPolicyBinding")
 }
 
 func TestPreflightGuardsAFirstInstall(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -85,4 +86,29 @@ func TestLabelerStartsBeforeCilium(t *testing.T) {
 	pod.Spec = podTemplate(t, render(t, "mode: standalone", cilium)).Spec
 	e.createPod(pod)
 	e.waitPlaced(pod.Name, only)
+}
+
+func TestArgsCannotLeaveTheProbeOnTheWrongPort(t *testing.T) {
+	t.Parallel()
+	manifests := render(t, "{mode: standalone, args: [--webhook-secure-port=10260]}", "--kube-version=1.34.0")
+	if probe := podTemplate(t, manifests).Spec.Containers[0].ReadinessProbe; probe.HTTPGet.Port.IntValue() != 10260 || strings.Contains(manifests, ": 9443") {
+		t.Errorf("the probe or the webhook has another port:\n%s", manifests)
+	}
+	for arg, want := range map[string]string{"--node-labeler-hold=none": "use hold.enabled", "--webhook-bind-address=127.0.0.1": "take --webhook-bind-address out"} {
+		contains(t, helm(t, os.DevNull, "{mode: standalone, args: ["+arg+"]}", "template").stderr, want)
+	}
+}
+
+// With a rolling update that may take down the only replica, Helm 3's --wait would wait for none.
+func TestLoneReplicaOnTheHostNetworkIsRecreated(t *testing.T) {
+	const lone, onHost = "{mode: standalone, standalone: {replicas: 1}}", "--set=hostNetworking=true"
+	e := newPrivateEnv(t)
+	contains(t, render(t, lone, onHost), "type: Recreate")
+	e.install(lone)
+	for _, want := range []string{"RollingUpdate", "Recreate"} {
+		e.install(lone, onHost)
+		contains(t, e.kubectl("", "get", "deployment", releaseName, systemPrefix, "--output=jsonpath={.spec.strategy.type}"), want)
+	}
+	e.install("mode: standalone", onHost)
+	e.install(lone)
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -53,7 +52,7 @@ func (f site) upgrade(values string) output {
 
 func (f site) rollBack() {
 	f.Helper()
-	run(f.T, []string{"KUBECONFIG=" + f.cluster.Kubeconfig}, "", filepath.Join(helmBin, "helm"), "rollback", releaseName, systemPrefix).ok(f.T)
+	f.runHelm("rollback", releaseName, systemPrefix).ok(f.T)
 	f.waitForRollout()
 }
 

@@ -17,6 +17,9 @@ args:
 - --v=2
 # The controller manager of kOps has the usual port on these machines.
 - --secure-port=10268
+webhook:
+  # The load balancer controller, which kOps can run on these machines too, has the usual one.
+  port: 10269
 standalone:
   region: us-east-1   # REPLACE
   # Each replica needs a control-plane machine of its own.

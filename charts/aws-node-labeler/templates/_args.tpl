@@ -12,6 +12,9 @@ beat. --controllers and --feature-gates add up when they are repeated.
 {{- if and .Values.webhook.enabled (not $labeler.enabled) -}}
   {{- fail "webhook.enabled needs nodeLabeler.enabled" -}}
 {{- end -}}
+{{- if include "labeler.arg" (list . "node-labeler-hold") -}}
+  {{- fail "the chart sets --node-labeler-hold to suit the cluster; take it out of args, and use hold.enabled" -}}
+{{- end -}}
 
 {{- $args := list (printf "--kube-api-qps=%d" (int .Values.performance.kubeAPIQPS)) (printf "--kube-api-burst=%d" (int .Values.performance.kubeAPIBurst)) -}}
 {{- if $standalone -}}

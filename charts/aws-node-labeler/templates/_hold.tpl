@@ -30,7 +30,11 @@
 {{- if or .Values.webhook.enabled (include "labeler.holder" .) }}true{{ end -}}
 {{- end }}
 
-{{/* The name of the ServiceAccount on which the labeler notes that the hold is armed. */}}
+{{- define "labeler.webhookPort" -}}
+{{- include "labeler.arg" (list . "webhook-secure-port") | default .Values.webhook.port | int -}}
+{{- end }}
+
+{{/* The name of the policy, and of the ServiceAccount on which the labeler notes that the hold is armed. */}}
 {{- define "labeler.holdSwitch" -}}
 {{ include "labeler.leaseName" . }}-hold
 {{- end }}

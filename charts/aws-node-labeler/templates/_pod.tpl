@@ -46,7 +46,7 @@ spec:
     - {name: metrics, containerPort: {{ $port }}}
     {{- end }}
     {{- if include "labeler.usesWebhookPort" . }}
-    - {name: webhook, containerPort: {{ int .Values.webhook.port }}}
+    - {name: webhook, containerPort: {{ include "labeler.webhookPort" . }}}
     {{- end }}
     {{- end }}
     {{- with $health }}
@@ -61,7 +61,8 @@ spec:
     {{- end }}
     {{- $ready := $health }}
     {{- if include "labeler.holder" . }}
-    {{- $ready = include "labeler.probe" (dict "root" . "port" (int .Values.webhook.port) "path" "/readyz" "addressFlag" "webhook-bind-address") }}
+    {{- $ready = include "labeler.probe" (dict "root" . "port" (include "labeler.webhookPort" . | int) "path" "/readyz" "addressFlag" "webhook-bind-address") }}
+    {{- if not $ready }}{{ fail "the kubelet could not ask whether the hold is armed; take --webhook-bind-address out of args, or set hostNetworking: true" }}{{ end }}
     # The pod is ready once the hold is armed.
     {{- end }}
     {{- with $ready }}

@@ -52,6 +52,13 @@ metadata:
   resources: [pods]
   verbs: [watch]
 {{- end }}
+{{- if and (include "labeler.holdIsChosen" .) (include "labeler.mutatingPolicyVersion" .) }}
+# To check that the hold's policy is in force.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicybindings]
+  resourceNames: [{{ include "labeler.holdSwitch" . }}]
+  verbs: [get]
+{{- end }}
 # To check who asks for /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

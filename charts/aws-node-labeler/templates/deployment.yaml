@@ -12,7 +12,16 @@ spec:
   {{- if include "labeler.hostNetwork" . }}
   # An old pod holds the ports of its Node, so it has to go before its successor starts.
   strategy:
+    {{- /*
+    Helm 3 waits for replicas minus maxUnavailable pods, so with one replica it would wait for none.
+    But an apply cannot go straight from the API server's default strategy to Recreate.
+    */}}
+    {{- $live := lookup "apps/v1" "Deployment" .Values.namespace (include "labeler.name" .) }}
+    {{- if and (eq (int .Values.standalone.replicas) 1) (or (not $live) $live.spec.template.spec.hostNetwork) }}
+    type: Recreate
+    {{- else }}
     rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- end }}
   {{- end }}
   selector:
     matchLabels:

@@ -1,7 +1,11 @@
 {{- include "labeler.checkValues" . -}}
 {{- $holder := include "labeler.holder" . -}}
 {{- $hold := (.Files.Get "files/generated.json" | fromJson).hold -}}
-{{- if $holder -}}
+{{- /*
+The account is there also while the hold is off. Helm does not delete a policy that only a failed
+upgrade has made, and such a policy must then find the hold switched off, or no account at all.
+*/ -}}
+{{- if include "labeler.standalone" . -}}
 # No pod uses this account. The labeler arms the hold by annotating it, once it has read AWS.
 apiVersion: v1
 kind: ServiceAccount
@@ -10,10 +14,12 @@ metadata:
   namespace: {{ include "labeler.leaseNamespace" . }}
   labels:
     {{- include "labeler.labels" . | nindent 4 }}
+  annotations:
+    tags.ec2.aws.amazon.com/hold-by-policy: {{ eq $holder "policy" | quote }}
 automountServiceAccountToken: false
 {{- end }}
 {{- if eq $holder "policy" }}
-{{- $name := printf "%s-hold" (include "labeler.name" .) }}
+{{- $name := include "labeler.holdSwitch" . }}
 ---
 apiVersion: admissionregistration.k8s.io/{{ include "labeler.mutatingPolicyVersion" . }}
 kind: MutatingAdmissionPolicy
@@ -34,6 +40,9 @@ spec:
       resources: [nodes]
       scope: Cluster
   matchConditions:
+  - name: switched-on
+    expression: >-
+      params.metadata.?annotations[?"tags.ec2.aws.amazon.com/hold-by-policy"].orValue("") == "true"
   - name: armed
     expression: >-
       params.metadata.?annotations[?{{ quote $hold.armedAnnotation }}].orValue("") == "true"
@@ -45,7 +54,7 @@ spec:
       : object.spec.providerID.matches({{ quote $hold.providerIDPattern }})
   - name: not-control-plane
     expression: >-
-      !object.?spec.?taints.orValue([]).exists(taint, taint.key in {{ toJson $hold.controlPlaneTaints }})
+      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ toJson $hold.controlPlaneTaints }})
   - name: not-held-yet
     expression: >-
       !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ include "labeler.holdKeys" . }})

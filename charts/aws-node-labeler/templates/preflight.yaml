@@ -44,6 +44,8 @@ spec:
   # Unlike a pod's deadline, a Job's also runs while the pod is pending. Argo CD would wait for ever.
   activeDeadlineSeconds: {{ .Values.preflight.activeDeadlineSeconds | default 240 | int }}
   backoffLimit: 0
+  # A Job that has failed stays a day for its log. Helm would leave it even after an uninstall.
+  ttlSecondsAfterFinished: 86400
   template:
     metadata:
       labels:

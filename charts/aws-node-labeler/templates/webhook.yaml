@@ -16,7 +16,7 @@ spec:
     {{- include "labeler.selector" . | nindent 4 }}
   ports:
   - name: webhook
-    port: {{ .Values.webhook.port }}
+    port: {{ include "labeler.webhookPort" . }}
 {{- if $certManager.enabled }}
 {{- if not $certManager.issuerRef }}
 ---
@@ -96,7 +96,7 @@ webhooks:
     service:
       name: {{ $name }}
       namespace: {{ .Values.namespace }}
-      port: {{ .Values.webhook.port }}
+      port: {{ include "labeler.webhookPort" . }}
       path: /node-labeler
     {{- with $ca }}
     caBundle: {{ . }}

@@ -23,7 +23,8 @@ import (
 )
 
 const (
-	// Suffix is appended to the lease's name to give the name of the Switch's ServiceAccount.
+	// Suffix is appended to the lease's name to give the name of the Switch's ServiceAccount,
+	// and that of the MutatingAdmissionPolicy and its binding.
 	Suffix = "-hold"
 	// ArmedAnnotation is "true" on that ServiceAccount once the hold is armed.
 	ArmedAnnotation = policy.Namespace + "armed"
@@ -62,7 +63,7 @@ func (s *Switch) Armed() bool {
 	return s.armed
 }
 
-// Obstacle returns why the latest pass could not arm the hold or confirm that it is armed.
+// Obstacle returns why the latest pass could not arm the hold.
 func (s *Switch) Obstacle() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -81,7 +82,9 @@ func (s *Switch) Run(ctx context.Context) {
 		s.remember(logger, err)
 
 		delay := checkPeriod
-		if err != nil {
+		if err == nil {
+			retryDelay = minDelay
+		} else {
 			delay = retryDelay
 			retryDelay = min(2*retryDelay, checkPeriod)
 		}
@@ -100,6 +103,11 @@ func (s *Switch) sync(ctx context.Context) error {
 	if apierrors.IsNotFound(err) {
 		// Creating it here would leave it behind after an uninstall.
 		return fmt.Errorf("the ServiceAccount %s, which arms the hold, does not exist; apply the chart or the manifest again", s.Name)
+	}
+	if err != nil && s.Armed() {
+		// A failed read does not disarm the hold.
+		klog.FromContext(ctx).V(2).Info("Could not confirm that the hold is still armed", "err", err)
+		return nil
 	}
 	if err != nil {
 		return fmt.Errorf("reading whether the hold is armed: %w", err)

@@ -2,13 +2,11 @@ package hold
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
@@ -85,21 +83,20 @@ func newestInstances(all []v1.Node) (names []string, ids []machine.InstanceID) {
 	return names, ids
 }
 
-// CheckPolicyIsServed fails if the cluster has no MutatingAdmissionPolicy, as when the plain
-// manifest is applied to an older one. The hold would then be armed, and yet hold nothing.
-func CheckPolicyIsServed(kube kubernetes.Interface) error {
+// CheckPolicyIsBound fails unless the MutatingAdmissionPolicy of this name is in force. It is not
+// if the plain manifest was applied to an older cluster, and the hold must not then pass for armed.
+func CheckPolicyIsBound(ctx context.Context, kube kubernetes.Interface, name string) error {
 	for _, version := range []string{"v1", "v1beta1"} {
-		list, err := kube.Discovery().ServerResourcesForGroupVersion("admissionregistration.k8s.io/" + version)
-		if apierrors.IsNotFound(err) {
-			continue
-		}
-		if err != nil {
-			return fmt.Errorf("looking for MutatingAdmissionPolicy: %w", err)
-		}
-		if slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == "MutatingAdmissionPolicy" }) {
+		// The libraries for the oldest minor have no typed client for v1.
+		request := kube.Discovery().RESTClient().Get().AbsPath("/apis/admissionregistration.k8s.io", version, "mutatingadmissionpolicybindings", name)
+		err := request.Do(ctx).Error()
+		if err == nil {
 			return nil
 		}
+		if !apierrors.IsNotFound(err) {
+			return fmt.Errorf("reading the MutatingAdmissionPolicyBinding %s: %w", name, err)
+		}
 	}
-	return errors.New("the cluster does not serve MutatingAdmissionPolicy, which is on from Kubernetes 1.36; " +
-		"install the chart, which then uses a webhook, and give helm template the cluster's --kube-version")
+	return fmt.Errorf("the cluster has no MutatingAdmissionPolicyBinding %s; before Kubernetes 1.36, install the chart, "+
+		"which then uses a webhook, and give helm template the cluster's --kube-version", name)
 }

@@ -3,6 +3,7 @@ package labeler
 import (
 	"context"
 	"errors"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -154,6 +155,7 @@ func (c *Controller) decideForInstance(ctx context.Context, v *visit, snapshot i
 		v.aim = update
 	case v.held && !c.Policy.DryRun && v.result.MustStayHeld():
 		v.aim, v.standing, v.obstacle = keepHeld, status.Mismatch, obstacle{cause: v.result.Identity}
+		c.keepReading(v.node, snapshot)
 	default:
 		v.aim = open
 		if v.terms.Limited && plan.Differs(v.node, v.result.Node) {
@@ -161,6 +163,20 @@ func (c *Controller) decideForInstance(ctx context.Context, v *visit, snapshot i
 		}
 	}
 	return nil
+}
+
+// rereadPeriod is for a Node that a failed check holds, if there is no resync.
+const rereadPeriod = time.Minute
+
+// keepReading makes sure that a held Node opens once someone has corrected its instance's tags.
+func (c *Controller) keepReading(node *v1.Node, snapshot instances.Snapshot) {
+	if c.Policy.ResyncPeriod > 0 {
+		return
+	}
+	if time.Since(snapshot.ReadAt) >= rereadPeriod {
+		c.Store.Join(snapshot.Current.ID, time.Now())
+	}
+	c.queue.AddAfter(node.Name, rereadPeriod)
 }
 
 // historyOf returns what plan.PhaseOf needs to know about the Node's past.

@@ -82,18 +82,24 @@ func TestJoiningNodeThatFailsACheckStaysHeldIfItWouldGetAnything(t *testing.T) {
 }
 
 func TestHeldNodeOpensInOneWriteOnceItPassesTheCheck(t *testing.T) {
-	testbed.Run(t, func(b *testbed.Bed) {
-		r := standalone(b, ownCluster, dedicatedRule)
-		name, id := r.join(fakeaws.Instance{Foreign: true, Tags: fakeaws.Tags{team: "web", "Pool": "pci"}})
-		r.Sleep(10 * time.Minute)
-		b.AWS.Tag(id, fakeaws.Tags{clusterTag: "owned"})
-		r.timeToOpen(name)
-		r.hasTaints(name, "dedicated:NoExecute")
-		r.Sleep(time.Minute)
-		if r.label(name, team) != "web" || b.Cluster.Attempts() != 1 || len(r.status().Warnings) > 0 {
-			b.Errorf("after %d writes, got %v and the Warnings %v", b.Cluster.Attempts(), b.Cluster.Get(name), r.status().Warnings)
-		}
-	})
+	for _, resyncPeriod := range []string{"1m", "0"} {
+		t.Run(resyncPeriod, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r := standalone(b, ownCluster, "--"+policy.FlagResyncPeriod+"="+resyncPeriod, dedicatedRule)
+				name, id := r.join(fakeaws.Instance{Foreign: true, Tags: fakeaws.Tags{team: "web", "Pool": "pci"}})
+				r.Sleep(10 * time.Minute)
+				b.AWS.Tag(id, fakeaws.Tags{clusterTag: "owned"})
+				if took := r.timeToOpen(name); took > 2*time.Minute || len(b.AWS.Calls()) > 13 {
+					b.Errorf("it opened after %s and %d calls", took, len(b.AWS.Calls()))
+				}
+				r.hasTaints(name, "dedicated:NoExecute")
+				r.Sleep(time.Minute)
+				if r.label(name, team) != "web" || b.Cluster.Attempts() != 1 || len(r.status().Warnings) > 0 {
+					b.Errorf("after %d writes, got %v and the Warnings %v", b.Cluster.Attempts(), b.Cluster.Get(name), r.status().Warnings)
+				}
+			})
+		})
+	}
 }
 
 func TestStartupTimeoutReleasesAFailedCheckWithItsTaints(t *testing.T) {

@@ -85,8 +85,9 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 
 	// Returning an error would make the stock controller ask AWS all over again. So let its
 	// write through with a hold added, and leave the Node to the reconciler.
-	klog.FromContext(ctx).Info("Holding Node until it can be labelled", "node", klog.KObj(node), "cause", err)
-	return h.NodeInterface.Update(ctx, plan.Hold(v.policy, node), options)
+	next := plan.Hold(v.policy, node)
+	klog.FromContext(ctx).Info("Node cannot be labelled yet", "node", klog.KObj(node), "hold", plan.HoldOn(v.policy, next), "cause", err)
+	return h.NodeInterface.Update(ctx, next, options)
 }
 
 // opens reports whether writing node would lift the uninitialized taint. After

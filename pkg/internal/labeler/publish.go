@@ -117,6 +117,12 @@ func (c *Controller) keptNotes(v *visit) []string {
 	if v.terms.StartupTaintSince.IsZero() || v.policy == c.Policy || !plan.HasTaint(v.node, c.Policy.StartupTaint) {
 		return nil
 	}
+	var entries []string
+	for _, taint := range v.node.Spec.Taints {
+		if taint.Key == c.Policy.StartupTaint {
+			entries = append(entries, policy.Edit{Key: taint.Key, Effect: taint.Effect, Removes: true}.String())
+		}
+	}
 	return []string{fmt.Sprintf("The taint %q is not lifted, because the Node is older than that setting of --%s and the taint may be a real one; "+
-		"correct the setting, or add KEY:EFFECT- to --%s", c.Policy.StartupTaint, policy.FlagStartupTaint, policy.FlagApprovedChanges)}
+		"correct the setting, or add %s to --%s", c.Policy.StartupTaint, policy.FlagStartupTaint, strings.Join(entries, ","), policy.FlagApprovedChanges)}
 }

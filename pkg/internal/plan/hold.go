@@ -37,13 +37,19 @@ func HasTaint(node *v1.Node, key string) bool {
 // isControlPlane reports whether the Node has the control plane's taint. Such a Node is never
 // held, since the cluster may need it to come up.
 func isControlPlane(node *v1.Node) bool {
-	return slices.ContainsFunc(policy.ControlPlaneTaints(), func(key string) bool { return HasTaint(node, key) })
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool {
+		return keepsPodsOff(t) && slices.Contains(policy.ControlPlaneTaints(), t.Key)
+	})
+}
+
+func keepsPodsOff(taint v1.Taint) bool {
+	return taint.Effect != v1.TaintEffectPreferNoSchedule
 }
 
 // effectiveHolds returns the holds on the Node that keep pods off it.
 func effectiveHolds(p *policy.Policy, node *v1.Node) []v1.Taint {
 	return slices.DeleteFunc(slices.Clone(node.Spec.Taints), func(t v1.Taint) bool {
-		return !p.IsHold(t.Key) || t.Effect == v1.TaintEffectPreferNoSchedule
+		return !p.IsHold(t.Key) || !keepsPodsOff(t)
 	})
 }
 
