@@ -293,26 +293,30 @@ spec:
       operations: [CREATE]
       resources: [nodes]
       scope: Cluster
-  matchConditions:
-  - name: switched-on
+  # These are no matchConditions, because the API server converts the whole Node for those once more.
+  variables:
+  - name: taints
+    expression: object.?spec.?taints.orValue([])
+  - name: switchedOn
     expression: >-
       params.metadata.?annotations[?"tags.ec2.aws.amazon.com/hold-by-policy"].orValue("") == "true"
   - name: armed
     expression: >-
       params.metadata.?annotations[?"tags.ec2.aws.amazon.com/armed"].orValue("") == "true"
   # A Node without a providerID may get one from the cloud controller manager that it waits for.
-  - name: ec2-instance
+  - name: isInstance
     expression: >-
       object.?spec.?providerID.orValue("") == ""
-      ? object.?spec.?taints.orValue([]).exists(taint, taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+      ? variables.taints.exists(taint, taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
       : object.spec.providerID.matches("^(?:aws://[^/]*/(?:[^/]*/)?)?(i-[0-9a-f]{8,32})$")
-  - name: not-control-plane
+  - name: isControlPlane
     expression: >-
-      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["node-role.kubernetes.io/control-plane","node-role.kubernetes.io/controlplane","node-role.kubernetes.io/master","node-role.kubernetes.io/etcd","node-role.kubernetes.io/api-server","node-role.kubernetes.io/scheduler","node-role.kubernetes.io/kube-controller-manager"])
-  - name: not-held-yet
+      variables.taints.exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["node-role.kubernetes.io/control-plane","node-role.kubernetes.io/controlplane","node-role.kubernetes.io/master","node-role.kubernetes.io/etcd","node-role.kubernetes.io/api-server","node-role.kubernetes.io/scheduler","node-role.kubernetes.io/kube-controller-manager"])
+  - name: isHeld
     expression: >-
-      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["readiness.k8s.io/aws-node-labeler","startup-taint.cluster-autoscaler.kubernetes.io/node-labeler","tags.ec2.aws.amazon.com/pending"])
-  variables:
+      variables.taints.exists(taint, taint.effect != "PreferNoSchedule" && taint.key in ["readiness.k8s.io/aws-node-labeler","startup-taint.cluster-autoscaler.kubernetes.io/node-labeler","tags.ec2.aws.amazon.com/pending"])
+  - name: needsHold
+    expression: variables.switchedOn && variables.armed && variables.isInstance && !variables.isControlPlane && !variables.isHeld
   - name: key
     expression: >-
       object.metadata.?labels[?"karpenter.sh/nodepool"].hasValue() ? "readiness.k8s.io/aws-node-labeler" : "startup-taint.cluster-autoscaler.kubernetes.io/node-labeler"
@@ -321,7 +325,8 @@ spec:
   - patchType: JSONPatch
     jsonPatch:
       expression: >-
-        has(object.spec.taints)
+        !variables.needsHold ? []
+        : has(object.spec.taints)
         ? [JSONPatch{op: "add", path: "/spec/taints/-", value: {"key": string(variables.key), "effect": "NoSchedule"}}]
         : [JSONPatch{op: "add", path: "/spec/taints", value: [{"key": string(variables.key), "effect": "NoSchedule"}]}]
 ---

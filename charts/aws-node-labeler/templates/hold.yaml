@@ -39,26 +39,30 @@ spec:
       operations: [CREATE]
       resources: [nodes]
       scope: Cluster
-  matchConditions:
-  - name: switched-on
+  # These are no matchConditions, because the API server converts the whole Node for those once more.
+  variables:
+  - name: taints
+    expression: object.?spec.?taints.orValue([])
+  - name: switchedOn
     expression: >-
       params.metadata.?annotations[?"tags.ec2.aws.amazon.com/hold-by-policy"].orValue("") == "true"
   - name: armed
     expression: >-
       params.metadata.?annotations[?{{ quote $hold.armedAnnotation }}].orValue("") == "true"
   # A Node without a providerID may get one from the cloud controller manager that it waits for.
-  - name: ec2-instance
+  - name: isInstance
     expression: >-
       object.?spec.?providerID.orValue("") == ""
-      ? object.?spec.?taints.orValue([]).exists(taint, taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
+      ? variables.taints.exists(taint, taint.key == "node.cloudprovider.kubernetes.io/uninitialized")
       : object.spec.providerID.matches({{ quote $hold.providerIDPattern }})
-  - name: not-control-plane
+  - name: isControlPlane
     expression: >-
-      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ toJson $hold.controlPlaneTaints }})
-  - name: not-held-yet
+      variables.taints.exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ toJson $hold.controlPlaneTaints }})
+  - name: isHeld
     expression: >-
-      !object.?spec.?taints.orValue([]).exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ include "labeler.holdKeys" . }})
-  variables:
+      variables.taints.exists(taint, taint.effect != "PreferNoSchedule" && taint.key in {{ include "labeler.holdKeys" . }})
+  - name: needsHold
+    expression: variables.switchedOn && variables.armed && variables.isInstance && !variables.isControlPlane && !variables.isHeld
   - name: key
     expression: >-
       {{- with include "labeler.startupTaint" . }}
@@ -71,7 +75,8 @@ spec:
   - patchType: JSONPatch
     jsonPatch:
       expression: >-
-        has(object.spec.taints)
+        !variables.needsHold ? []
+        : has(object.spec.taints)
         ? [JSONPatch{op: "add", path: "/spec/taints/-", value: {"key": string(variables.key), "effect": "NoSchedule"}}]
         : [JSONPatch{op: "add", path: "/spec/taints", value: [{"key": string(variables.key), "effect": "NoSchedule"}]}]
 ---
