@@ -13,8 +13,6 @@ jobs:
     steps:
     - uses: actions/checkout@v5
       with:
-        # The test of a rollback builds the last release from the history.
-        fetch-depth: 0
         persist-credentials: false
     - uses: ./.github/actions/setup
     - run: sudo apt-get update

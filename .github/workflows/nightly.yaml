@@ -17,8 +17,6 @@ jobs:
     steps:
     - uses: actions/checkout@v5
       with:
-        # The test of a rollback builds the last release from the history.
-        fetch-depth: 0
         persist-credentials: false
     - uses: ./.github/actions/setup
     - run: make ${{ matrix.target }} KUBE=${{ matrix.kube }}

@@ -72,9 +72,15 @@ func newCluster(t *testing.T) *Cluster {
 
 // Create adds a Node, and returns its name once the controllers have seen it.
 func (c *Cluster) Create(node *v1.Node) string {
+	node.CreationTimestamp = metav1.Now()
+	return c.Restore(node)
+}
+
+// Restore is Create for a Node that keeps its creation time.
+func (c *Cluster) Restore(node *v1.Node) string {
 	c.mu.Lock()
 	c.version++
-	node.ResourceVersion, node.UID, node.CreationTimestamp = fmt.Sprint(c.version), types.UID(fmt.Sprint("uid-", c.version)), metav1.Now()
+	node.ResourceVersion, node.UID = fmt.Sprint(c.version), types.UID(fmt.Sprint("uid-", c.version))
 	err := c.fake.Tracker().Create(nodeResource, node, "")
 	c.mu.Unlock()
 	c.settle(err)
