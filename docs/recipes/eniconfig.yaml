@@ -1,5 +1,5 @@
 # An ENIConfig for each zone or subnet, for the VPC CNI's custom networking. aws-node tolerates
-# every taint, so turn on the webhook, which sets the label as the Node is created. Also run the
+# every taint, so set webhook.enabled, which adds the label as the Node is created. Also run the
 # labeler on the host network, as eks-custom-networking.yaml does.
 apiVersion: tags.ec2.aws.amazon.com/v1alpha1
 kind: NodeLabelerConfiguration

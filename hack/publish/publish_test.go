@@ -136,7 +136,7 @@ func TestRunningAgainFinishesAFailedRelease(t *testing.T) {
 				}
 			}
 		}
-		verify(t, r, renderedImage(t, r))
+		verify(t, r, renderedImage(t, r, "--kube-version=1.37"))
 
 		_, before := registry.state()
 		check(t, r.publish(t.Context(), io.Discard))
