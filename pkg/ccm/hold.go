@@ -50,10 +50,13 @@ func (m *manager) configureHold() error {
 
 	if m.policy.DryRun {
 		m.mode.holder = status.ByNothing
-	} else {
-		m.mode.arms = m.mode.probed
 	}
 	return nil
+}
+
+// arms reports whether the holder adds the hold only once this program has armed it.
+func (m mode) arms() bool {
+	return m.probed && m.holder != status.ByNothing
 }
 
 // startSwitch starts to arm the hold.
@@ -78,7 +81,7 @@ func (m *manager) startSwitch(ctx context.Context, c *config.CompletedConfig, cl
 
 // isReady is false while the hold waits to be armed.
 func (m *manager) isReady() bool {
-	return !m.mode.arms || m.holdSwitch.Armed()
+	return !m.mode.arms() || m.holdSwitch.Armed()
 }
 
 func (m *manager) holdsNewNodes() bool {
@@ -87,7 +90,7 @@ func (m *manager) holdsNewNodes() bool {
 
 func (m *manager) describeHold() status.Hold {
 	described := status.Hold{By: m.mode.holder, Armed: m.holdsNewNodes()}
-	if m.mode.arms {
+	if m.mode.arms() {
 		described.Obstacle = status.MessageOf(m.holdSwitch.Obstacle())
 	}
 	return described

@@ -132,7 +132,7 @@ func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
 			klog.FromContext(ctx).Error(err, "Could not lift every hold; the leader will lift the rest")
 		}
 	}
-	if m.mode.arms {
+	if m.mode.arms() {
 		m.startSwitch(ctx, c, client)
 	}
 	if m.mode.probed || m.mode.webhook {

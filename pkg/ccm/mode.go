@@ -38,10 +38,8 @@ type mode struct {
 	// stock is set if any stock controller runs, and stockNodes if the one that
 	// initializes Nodes does.
 	stock, stockNodes bool
-	// holder adds the hold to a Node as it is created. If arms is set, it does so only once this
-	// program has armed it.
+	// holder adds the hold to a Node as it is created.
 	holder status.Holder
-	arms   bool
 	// probed is set if the pod's readiness is asked for on the webhook's port.
 	probed bool
 }

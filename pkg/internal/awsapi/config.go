@@ -81,9 +81,9 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 	if err != nil {
 		return aws.Config{}, err
 	}
-	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile), awsconfig.WithRegion(region))
+	sdk, err := c.sdkSettings(ctx, awsconfig.WithRegion(region))
 	if err != nil {
-		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
+		return aws.Config{}, err
 	}
 	if role := c.Cloud.Global.RoleARN; role != "" {
 		stock, err := services.NewStsClient(ctx, sdk.Region, role, c.Cloud.Global.SourceARN)
@@ -93,6 +93,15 @@ func (c Config) load(ctx context.Context) (aws.Config, error) {
 		// The stock client knows nothing of the profile, so it gets our credentials.
 		client := sts.New(stock.Options(), func(o *sts.Options) { o.Credentials = sdk.Credentials })
 		sdk.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(client, role))
+	}
+	return sdk, nil
+}
+
+// sdkSettings loads the SDK's own settings for the profile.
+func (c Config) sdkSettings(ctx context.Context, options ...func(*awsconfig.LoadOptions) error) (aws.Config, error) {
+	sdk, err := awsconfig.LoadDefaultConfig(ctx, append(options, awsconfig.WithSharedConfigProfile(c.Profile))...)
+	if err != nil {
+		return aws.Config{}, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
 	return sdk, nil
 }
@@ -108,9 +117,9 @@ func (c Config) Region(ctx context.Context) (string, error) {
 	case global.Region != "":
 		return global.Region, nil
 	}
-	switch sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile)); {
+	switch sdk, err := c.sdkSettings(ctx); {
 	case err != nil:
-		return "", fmt.Errorf("loading the AWS configuration: %w", err)
+		return "", err
 	case c.RegionFromMetadata:
 		region, err := c.Cloud.GetRegion(ctx, imds.NewFromConfig(sdk, c.Cloud.GetIMDSEndpointOpts()...))
 		if err != nil {
@@ -128,9 +137,9 @@ func (c Config) Region(ctx context.Context) (string, error) {
 
 // OwnInstance asks the instance metadata service which instance this process runs on.
 func (c Config) OwnInstance(ctx context.Context) (machine.InstanceID, error) {
-	sdk, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithSharedConfigProfile(c.Profile))
+	sdk, err := c.sdkSettings(ctx)
 	if err != nil {
-		return "", fmt.Errorf("loading the AWS configuration: %w", err)
+		return "", err
 	}
 	identity, err := imds.NewFromConfig(sdk, c.Cloud.GetIMDSEndpointOpts()...).GetInstanceIdentityDocument(ctx, nil)
 	if err != nil {

@@ -74,13 +74,14 @@ func PhaseOf(p *policy.Policy, node *v1.Node, instance *machine.Instance, histor
 		return Running, err
 	}
 
+	holds := holdsWhileJoining(p, node)
 	var wasOpen, openSinceRegistered, wouldEvict bool
 	for i := range pods {
 		pod := &pods[i]
 		if !ranHere(pod, node, instance) {
 			continue
 		}
-		if !toleratesAHold(p, node, pod) {
+		if !toleratesAny(pod, holds) {
 			wasOpen = true
 			openSinceRegistered = openSinceRegistered || placedAt(pod).After(node.CreationTimestamp.Time)
 		}
@@ -152,14 +153,17 @@ func placedAt(pod *v1.Pod) time.Time {
 	return placed
 }
 
-// toleratesAHold reports whether the pod could have been scheduled while the Node was
-// held. Tolerating either the hold or the uninitialized taint counts, because the hook
-// can replace the second with the first.
-func toleratesAHold(p *policy.Policy, node *v1.Node, pod *v1.Pod) bool {
+// holdsWhileJoining returns the hold and the uninitialized taint. A pod that tolerates either
+// could have been scheduled while the Node was held, because the hook can replace the second
+// with the first.
+func holdsWhileJoining(p *policy.Policy, node *v1.Node) []v1.Taint {
 	uninitialized := v1.Taint{Key: cloudproviderapi.TaintExternalCloudProvider, Value: "true", Effect: v1.TaintEffectNoSchedule}
-	holds := append(effectiveHolds(p, Hold(p, node)), uninitialized)
+	return append(effectiveHolds(p, Hold(p, node)), uninitialized)
+}
+
+func toleratesAny(pod *v1.Pod, taints []v1.Taint) bool {
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(toleration v1.Toleration) bool {
-		return slices.ContainsFunc(holds, func(hold v1.Taint) bool { return tolerates(toleration, hold) })
+		return slices.ContainsFunc(taints, func(taint v1.Taint) bool { return tolerates(toleration, taint) })
 	})
 }
 
