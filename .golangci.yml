@@ -33,7 +33,17 @@ linters:
           deny:
           - pkg: github.com/aws/aws-sdk-go-v2
         pure:
-          files: ["**/pkg/internal/plan/**", "**/pkg/internal/policy/**", "**/pkg/internal/machine/**", "**/tagplan/**"]
+          files:
+          - "**/pkg/internal/keys/**"
+          - "**/pkg/internal/rules/**"
+          - "**/pkg/internal/policy/**"
+          - "**/pkg/internal/config/**"
+          - "**/pkg/internal/machine/**"
+          - "**/pkg/internal/wanted/**"
+          - "**/pkg/internal/record/**"
+          - "**/pkg/internal/join/**"
+          - "**/pkg/internal/plan/**"
+          - "**/tagplan/**"
           deny:
           - pkg: github.com/aws/aws-sdk-go-v2
           - pkg: k8s.io/client-go

@@ -99,7 +99,7 @@ soak: ## Run the model tests and the fault tests for long. Takes SEED, JOINS, FL
 	$(GO_TEST) -v -run UnderFaults ./tests/e2e -faults.seed=$(SEED) -faults.steps=$(STEPS) -faults.mistakes=$(MISTAKES)
 
 fuzz: ## Fuzz each parser for FUZZTIME.
-	set -e; for package in ./pkg/internal/policy ./pkg/internal/machine ./pkg/plugin; do \
+	set -e; for package in ./pkg/internal/keys ./pkg/internal/rules ./pkg/internal/config ./pkg/internal/machine ./pkg/plugin; do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 100x $$package; \
 		done; \
@@ -125,7 +125,7 @@ vulncheck: build ## Look for known vulnerabilities in both commands. Takes KUBE,
 
 generate: ## Rewrite the copies of the version, the references, the chart's schema, Terraform's tables and the plain manifests.
 	go test ./pkg/internal/version -run TestCopiesOfTheVersionAreCurrent -update
-	go test ./pkg/ccm ./pkg/plugin ./pkg/internal/policy -run 'TestReferencesAreCurrent|TestChartSchemaIsCurrent' -update
+	go test ./pkg/ccm ./pkg/plugin ./pkg/internal/keys -run 'TestReferencesAreCurrent|TestChartSchemaIsCurrent' -update
 	go test ./pkg/internal/iam -run TestTerraformTablesAreCurrent -update
 	go test ./tests/e2e -run TestPlainManifestsAreCurrent -update
 

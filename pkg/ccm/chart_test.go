@@ -12,10 +12,13 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/hold"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 )
 
@@ -143,11 +146,11 @@ func conditionSchema(types ...string) schema {
 	operands := schema{Type: append(types, "array"), Items: &schema{Type: types}}
 	s := only(fields{})
 	s.Type, s.Items = append(slices.Clone(operands.Type), "object"), operands.Items
-	for _, operator := range policy.Operators {
+	for _, operator := range rules.Operators {
 		switch operator {
-		case policy.Exists:
+		case rules.Exists:
 			s.Properties[string(operator)] = of("boolean", "string")
-		case policy.Min, policy.Max:
+		case rules.Min, rules.Max:
 			s.Properties[string(operator)] = of("number", "string")
 		default:
 			s.Properties[string(operator)] = operands
@@ -175,13 +178,13 @@ func policySchema() schema {
 	taint := only(fields{"key": name, "value": text, "effect": effect})
 	taint.Required = []string{"key", "effect"}
 
-	byShape := map[policy.Shape]schema{
-		policy.ShapeText: text, policy.ShapeList: listOf(text), policy.ShapeBool: boolean, policy.ShapeTextByKey: mapOf(text),
-		policy.ShapeRules: listOf(only(fields{"name": text, "match": match, "labels": mapOf(text), "annotations": mapOf(text), "taints": listOf(taint)})),
+	byShape := map[config.Shape]schema{
+		config.ShapeText: text, config.ShapeList: listOf(text), config.ShapeBool: boolean, config.ShapeTextByKey: mapOf(text),
+		config.ShapeRules: listOf(only(fields{"name": text, "match": match, "labels": mapOf(text), "annotations": mapOf(text), "taints": listOf(taint)})),
 	}
 	s := only(fields{})
 	s.Type, s.Description = []string{"object", "string", "null"}, "Label, taint and tag values must be strings: Helm would turn an unquoted 1.10 into 1.1."
-	for field, shape := range policy.FileShapes() {
+	for field, shape := range config.FileShapes() {
 		s.Properties[field] = byShape[shape]
 	}
 	s.Properties["allowedPrefixes"], s.Properties["deniedPrefixes"] = listOf(prefixes), listOf(prefixes)
@@ -215,14 +218,14 @@ type holdTerms struct {
 func TestChartSchemaIsCurrent(t *testing.T) {
 	const notice = "Generated from the code by `make generate`."
 	all, out := maps.Clone(ownValues), generated{Notice: notice, Flags: map[string]map[string]string{}}
-	for _, section := range []string{policy.ValuesLabeler, policy.ValuesTagger} {
+	for _, section := range []string{config.ValuesLabeler, config.ValuesTagger} {
 		all[section], out.Flags[section] = only(fields{"enabled": boolean}), map[string]string{}
 	}
-	options, flags := policy.NewOptions(nil), pflag.NewFlagSet("", pflag.ContinueOnError)
+	options, flags := config.NewOptions(nil), pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddLabelerFlags(flags)
 	options.AddTaggerFlags(flags)
 	flags.VisitAll(func(flag *pflag.Flag) {
-		section, key := policy.ValuesKey(flag.Name)
+		section, key := config.ValuesKey(flag.Name)
 		all[section].Properties[key], out.Flags[section][key] = flagSchema(t, flag), flag.Name
 		if flag.DefValue == "true" {
 			out.OnByDefault = append(out.OnByDefault, flag.Name)
@@ -234,8 +237,8 @@ func TestChartSchemaIsCurrent(t *testing.T) {
 		}
 	}
 	out.Hold = holdTerms{
-		ArmedAnnotation: hold.ArmedAnnotation, ProviderIDPattern: machine.ProviderIDPattern, ControlPlaneTaints: policy.ControlPlaneTaints(),
-		NodePoolLabel: policy.NodePoolLabel, Karpenter: policy.KarpenterHold, Autoscaler: policy.AutoscalerHold, BuiltIn: policy.BuiltInHolds,
+		ArmedAnnotation: hold.ArmedAnnotation, ProviderIDPattern: machine.ProviderIDPattern, ControlPlaneTaints: keys.ControlPlaneTaints(),
+		NodePoolLabel: keys.NodePoolLabel, Karpenter: keys.KarpenterHold, Autoscaler: keys.AutoscalerHold, BuiltIn: keys.BuiltInHolds,
 	}
 
 	var defaults map[string]json.RawMessage
@@ -248,8 +251,8 @@ func TestChartSchemaIsCurrent(t *testing.T) {
 	}
 	listed := slices.Sorted(maps.Keys(defaults))
 	maps.Copy(all, stockValues)
-	if out.Keys = slices.Sorted(maps.Keys(all)); !slices.Equal(out.Keys, listed) || !slices.Equal(out.Keys, policy.ValuesKeys) {
-		t.Errorf("the schema has the keys %v, values.yaml %v and the plugin %v", out.Keys, listed, policy.ValuesKeys)
+	if out.Keys = slices.Sorted(maps.Keys(all)); !slices.Equal(out.Keys, listed) || !slices.Equal(out.Keys, config.ValuesKeys) {
+		t.Errorf("the schema has the keys %v, values.yaml %v and the plugin %v", out.Keys, listed, config.ValuesKeys)
 	}
 	for section, keys := range out.Flags {
 		for key, flag := range keys {

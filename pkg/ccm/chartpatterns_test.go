@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -23,7 +25,7 @@ var (
 	effectName = `_*(` + inAnyCase("No") + `(` + inAnyCase("Schedule") + `|` + inAnyCase("Execute") + `)|` + inAnyCase("PreferNoSchedule") + `)`
 
 	effect   = matching("write NoSchedule, PreferNoSchedule or NoExecute", blank+effectName+blank)
-	prefixes = entries(policy.PrefixForms,
+	prefixes = entries(config.PrefixForms,
 		domain+`/(`+keyName+`|([A-Za-z0-9][-A-Za-z0-9_.]*)?\*)?|`+domain+`|[A-Za-z0-9][-A-Za-z0-9_]*\*?`)
 	approvals = entries(strings.ReplaceAll(policy.ApprovalForms, "*", "[*]"),
 		fullKey+blank+`(-|=[^:,]*|(=[^:,]*)?:`+blank+effectName+blank+`-?)`)
@@ -66,9 +68,9 @@ func TestSchemaTakesWhatTheProgramTakes(t *testing.T) {
 		parse   func(string) error
 		refused []string
 	}{
-		"prefix":   {prefixes, errorOf(policy.ParsePrefix), []string{"*", "*.example.com", "example.com*", "a b", "Example.com/", "a/b/c", "ok,*"}},
+		"prefix":   {prefixes, errorOf(keys.ParsePrefix), []string{"*", "*.example.com", "example.com*", "a b", "Example.com/", "a/b/c", "ok,*"}},
 		"approval": {approvals, errorOf(policy.ParseApproval), []string{"team", "-", "a=b:NoSched", "a:NoSchedule--", "a b-", "=x"}},
-		"effect":   {effect, errorOf(policy.ParseEffect), []string{"NoSched", ""}},
+		"effect":   {effect, errorOf(keys.ParseEffect), []string{"NoSched", ""}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			pattern := regexp.MustCompile(test.schema.Pattern)
@@ -86,7 +88,7 @@ func TestSchemaTakesWhatTheProgramTakes(t *testing.T) {
 	}
 }
 
-func errorOf[T policy.Prefix | policy.Edit | ~string](parse func(string) (T, error)) func(string) error {
+func errorOf[T keys.Prefix | policy.Edit | ~string](parse func(string) (T, error)) func(string) error {
 	return func(entry string) error {
 		_, err := parse(entry)
 		return err

@@ -22,8 +22,8 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/version"
 	"k8s.io/component-base/version/verflag"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
@@ -102,7 +102,7 @@ func newCommand() (*cobra.Command, error) {
 		return nil, err
 	}
 	stop := make(chan struct{})
-	m := &manager{stop: stop, stock: stock, options: policy.NewOptions(facts.Specs())}
+	m := &manager{stop: stop, stock: stock, options: config.NewOptions(facts.Specs())}
 
 	var flags cliflag.NamedFlagSets
 	stockTagging := &tagging.ControllerWrapper{}

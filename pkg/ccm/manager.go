@@ -7,12 +7,13 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
-	"k8s.io/cloud-provider/app/config"
+	stockconfig "k8s.io/cloud-provider/app/config"
 	"k8s.io/cloud-provider/options"
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/hold"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/labeler"
@@ -33,7 +34,7 @@ type manager struct {
 	stock            *options.CloudControllerManagerOptions
 	stockControllers []string
 	aliases          map[string]string
-	options          *policy.Options
+	options          *config.Options
 	holdFlag         string
 	// stop ends the stock command when it is closed.
 	stop chan struct{}
@@ -59,7 +60,7 @@ type manager struct {
 
 // initialize is the stock command's InitCloudFunc, which has no way to fail but
 // to exit.
-func (m *manager) initialize(c *config.CompletedConfig) cloudprovider.Interface {
+func (m *manager) initialize(c *stockconfig.CompletedConfig) cloudprovider.Interface {
 	var cloud cloudprovider.Interface = noCloud{}
 	var err error
 	if !m.mode.standalone() {
@@ -77,7 +78,7 @@ func (m *manager) initialize(c *config.CompletedConfig) cloudprovider.Interface 
 }
 
 // build wires the controllers, and starts what runs on standby replicas too.
-func (m *manager) build(ctx context.Context, c *config.CompletedConfig) error {
+func (m *manager) build(ctx context.Context, c *stockconfig.CompletedConfig) error {
 	m.term = newTerm(ctx, c)
 	measures := metrics.New()
 	legacyregistry.MustRegister(measures.Collectors...)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 )
 
@@ -61,7 +61,7 @@ func metricReference() string {
 func factReference() string {
 	page := generatedNotice + "# Facts\n\n" +
 		"A [rule](labels.md#rules) can test these facts in its `match`, and use them as `${fact}`. AWS is asked only for those that the policy uses.\n"
-	table := func(specs []policy.FactSpec) {
+	table := func(specs []rules.FactSpec) {
 		page += "\n| Fact | Meaning | Values | May be absent |\n|---|---|---|---|\n"
 		for _, spec := range specs {
 			name, values, absent := string(spec.Kind), "Any text", ""
@@ -87,7 +87,7 @@ func factReference() string {
 	}
 	for _, source := range facts.All {
 		read := "for each joining Node and at each resync"
-		if !slices.ContainsFunc(source.Specs(), func(spec policy.FactSpec) bool { return !spec.Changes }) {
+		if !slices.ContainsFunc(source.Specs(), func(spec rules.FactSpec) bool { return !spec.Changes }) {
 			read = "after a Node has joined and at each resync"
 		}
 		if source.Keeps > 0 {
@@ -98,6 +98,6 @@ func factReference() string {
 		table(source.Specs())
 	}
 	page += "\n## From the cluster\n\nThese exist only under the [tagger's](tagger.md) `instanceTags`. A kubelet or a pod can choose their values, so they never decide a label.\n"
-	table(policy.NodeFacts)
+	table(rules.NodeFacts)
 	return page
 }

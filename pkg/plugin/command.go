@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
@@ -60,7 +60,7 @@ func printError(w io.Writer, err error) {
 // options are the flags that all subcommands share.
 type options struct {
 	kube   *genericclioptions.ConfigFlags
-	policy *policy.Options
+	policy *config.Options
 	output format
 
 	values                       []string
@@ -68,7 +68,7 @@ type options struct {
 }
 
 func newCommand() *cobra.Command {
-	o := &options{kube: genericclioptions.NewConfigFlags(true), policy: policy.NewOptions(facts.Specs())}
+	o := &options{kube: genericclioptions.NewConfigFlags(true), policy: config.NewOptions(facts.Specs())}
 	cmd := &cobra.Command{
 		Use:   "kubectl-node_labeler",
 		Short: "Show what aws-node-labeler does to Nodes, and why",

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -69,7 +70,7 @@ func (o *options) givesConfiguration(cmd *cobra.Command) bool {
 }
 
 func hasPolicyFlag(cmd *cobra.Command) (has bool) {
-	cmd.Flags().Visit(func(flag *pflag.Flag) { has = has || policy.IsFlag(flag.Name) })
+	cmd.Flags().Visit(func(flag *pflag.Flag) { has = has || config.IsFlag(flag.Name) })
 	return has
 }
 

@@ -14,7 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -246,14 +248,14 @@ func (v overview) settings() []string {
 			continue
 		}
 		key := "--" + name
-		if policy.IsFlag(name) {
-			_, key = policy.ValuesKey(name)
+		if config.IsFlag(name) {
+			_, key = config.ValuesKey(name)
 		}
 		flags = append(flags, key+"="+strings.Join(v.Settings.Flags[name], ","))
 	}
 	lines := []string{cmp.Or(strings.Join(flags, " "), "no flag differs from its default")}
-	options := policy.NewOptions(facts.Specs())
-	if options.Take(policy.Settings{PolicyFile: v.Settings.PolicyFile}) == nil && len(v.Settings.PolicyFile) > 0 {
+	options := config.NewOptions(facts.Specs())
+	if options.Take(config.Settings{PolicyFile: v.Settings.PolicyFile}) == nil && len(v.Settings.PolicyFile) > 0 {
 		if p, err := options.Load(); err == nil {
 			return append(lines, fmt.Sprintf("a policy file (rules: %d, instance tags: %d)", len(p.Rules), len(p.InstanceTags)))
 		}
@@ -275,7 +277,7 @@ func (v overview) hold() []string {
 	case h.By == status.ByNothing && v.Mode == "in-process":
 		return []string{"by the uninitialized taint, with which Nodes register"}
 	case h.By == status.ByNothing:
-		return []string{"none, so a pod can land on a new Node before its labels, unless the Node registers with the taint " + policy.RegisteredHold}
+		return []string{"none, so a pod can land on a new Node before its labels, unless the Node registers with the taint " + keys.RegisteredHold}
 	case !h.Armed:
 		return []string{fmt.Sprintf("not armed yet, so the %s holds no Node", h.By)}
 	case h.By == status.ByPolicy:

@@ -12,6 +12,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 )
@@ -80,9 +81,9 @@ func taggerEntries(p *policy.Policy, s subject) (due, atRest []entry) {
 			case i >= 0:
 				changes[i].Rule = e.Rule
 				continue
-			case value.Presence == policy.Present:
+			case value.Presence == rules.Present:
 				e.Target, e.Result = value.Key+"="+value.Value, resultUnchanged
-			case value.Presence == policy.Unread:
+			case value.Presence == rules.Unread:
 				e.Result, e.Detail = string(plan.Unread), "the tag stays as it is until its source can be read"
 			default:
 				e.Result, e.Detail = string(plan.NoFact), "its source has no such value"
@@ -115,7 +116,7 @@ func tagChangeEntries(resource tagplan.Resource, result tagplan.Result) []entry 
 	return entries
 }
 
-func joinFacts(facts []policy.Fact) string {
+func joinFacts(facts []rules.Fact) string {
 	names := make([]string, len(facts))
 	for i, fact := range facts {
 		names[i] = fact.String()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -23,7 +24,7 @@ func newValidateCommand(o *options) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if kind == policy.HeadlessPolicy {
+				if kind == config.HeadlessPolicy {
 					defer note(cmd, "The file has no apiVersion and kind. That suits the chart's nodeLabeler.policy, but --"+policy.FlagConfig+" needs both.")
 				}
 			}

@@ -12,8 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
 // element is a value in the AWS CLI's output, in either of its formats.
@@ -150,7 +150,7 @@ func eachYAMLDocument(data []byte, each func(element) error) error {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%w; is it the output of aws ec2 describe-instances with --output json or yaml?", policy.ExplainSyntaxError(data, err))
+			return fmt.Errorf("%w; is it the output of aws ec2 describe-instances with --output json or yaml?", config.ExplainSyntaxError(data, err))
 		}
 		if doc.Content[0].ShortTag() == "!!null" {
 			continue

@@ -10,13 +10,13 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 )
 
 // factOf returns the fact's value for each instance, or "absent" or "unread".
-func factOf(t *testing.T, aws *fakeaws.Server, kind policy.FactKind, launched ...fakeaws.Instance) (values []string) {
+func factOf(t *testing.T, aws *fakeaws.Server, kind rules.FactKind, launched ...fakeaws.Instance) (values []string) {
 	t.Helper()
 	var ids []machine.InstanceID
 	for _, instance := range launched {
@@ -28,8 +28,8 @@ func factOf(t *testing.T, aws *fakeaws.Server, kind policy.FactKind, launched ..
 		t.Fatal(err)
 	}
 	for _, id := range ids {
-		value, presence := snapshots[id].Current.Fact(policy.Fact{Kind: kind})
-		values = append(values, cmp.Or(map[policy.Presence]string{policy.Absent: "absent", policy.Unread: "unread"}[presence], value))
+		value, presence := snapshots[id].Current.Fact(rules.Fact{Kind: kind})
+		values = append(values, cmp.Or(map[rules.Presence]string{rules.Absent: "absent", rules.Unread: "unread"}[presence], value))
 	}
 	return values
 }

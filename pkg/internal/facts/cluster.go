@@ -13,6 +13,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const describeCluster awsapi.Action = "eks:DescribeCluster"
@@ -31,10 +32,10 @@ var cluster = &Source{
 	reader: table[ekstypes.Cluster]{
 		describe: describeOneCluster,
 		convert: func(_ *policy.Policy, c *ekstypes.Cluster, _ values) (string, Answer) {
-			return aws.ToString(c.Name), relatedTags{policy.FactClusterTag: c.Tags}
+			return aws.ToString(c.Name), relatedTags{rules.FactClusterTag: c.Tags}
 		},
 		rows: []row[ekstypes.Cluster]{{spec: spec{
-			Kind: policy.FactClusterTag, Keyed: true, Doc: "A tag of the EKS cluster that the cluster ID names", Synonyms: []string{"eks-tag", "eks-cluster-tag"},
+			Kind: rules.FactClusterTag, Keyed: true, Doc: "A tag of the EKS cluster that the cluster ID names", Synonyms: []string{"eks-tag", "eks-cluster-tag"},
 		}}},
 	},
 }

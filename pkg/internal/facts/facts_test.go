@@ -11,7 +11,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 )
@@ -36,7 +36,7 @@ func TestEveryFact(t *testing.T) {
 	}
 	body := "rules:\n- labels:\n"
 	for _, spec := range facts.Specs() {
-		fact := policy.Fact{Kind: spec.Kind}
+		fact := rules.Fact{Kind: spec.Kind}
 		if spec.Keyed {
 			fact.Key = "K"
 		}
@@ -46,7 +46,7 @@ func TestEveryFact(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := map[policy.FactKind]string{
+	want := map[rules.FactKind]string{
 		"instance-id": string(id), "instance-type": "p4d.24xlarge", "instance-family": "p4d", "instance-size": "24xlarge", "arch": "amd64",
 		"zone": "us-east-1b", "zone-id": "use1-az6", "region": "us-east-1", "subnet-id": fakeaws.Subnet, "vpc-id": fakeaws.VPC,
 		"image-id": "ami-0123456789abcdef0", "lifecycle": "on-demand", "storage": "instance-store", "autoscaling-group": "web",
@@ -54,7 +54,7 @@ func TestEveryFact(t *testing.T) {
 		"vcpus": "96", "memory-mib": "1179648", "instance-store-gb": "8000", "gpu-count": "8", "gpu-name": "a100", "gpu-manufacturer": "nvidia", "neuron-count": "0", "efa": "true",
 		"cpu-manufacturer": "intel", "hypervisor": "nitro", "gpu-memory-mib": "40960", "network-mbps": "400000", "ebs-mbps": "650", "health": "ok",
 	}
-	related := map[policy.FactKind]map[string]string{
+	related := map[rules.FactKind]map[string]string{
 		"subnet-tag": {"K": fakeaws.Subnet}, "group-tag": {"K": "web"}, "nodegroup-tag": {"K": fakeaws.NodegroupID("ml")}, "cluster-tag": {"K": fakeaws.ClusterResource},
 	}
 	if diff := cmp.Diff(related, snapshots[id].Current.Related); diff != "" {

@@ -16,6 +16,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // Forecast is what an Auto Scaling group may launch next.
@@ -187,12 +188,12 @@ func (f *forecaster) instance(g *asgtypes.AutoScalingGroup, l launch, s *ec2type
 }
 
 // unreadOf lists the facts that only the launch will settle.
-func (f *forecaster) unreadOf(l launch, s *ec2types.Subnet) []policy.Fact {
-	var unread []policy.Fact
-	add := func(unsettled bool, kinds ...policy.FactKind) {
+func (f *forecaster) unreadOf(l launch, s *ec2types.Subnet) []rules.Fact {
+	var unread []rules.Fact
+	add := func(unsettled bool, kinds ...rules.FactKind) {
 		for _, kind := range kinds {
 			if unsettled {
-				unread = append(unread, policy.Fact{Kind: kind})
+				unread = append(unread, rules.Fact{Kind: kind})
 			}
 		}
 	}
@@ -202,14 +203,14 @@ func (f *forecaster) unreadOf(l launch, s *ec2types.Subnet) []policy.Fact {
 	add(placement.Tenancy == "", "tenancy")
 	add(!strings.HasPrefix(aws.ToString(l.ImageId), "ami-"), "image-id")
 	add(placement.GroupId != nil, "placement-group")
-	add(s.SubnetId == nil, "subnet-id", "vpc-id", policy.FactSubnetTag)
+	add(s.SubnetId == nil, "subnet-id", "vpc-id", rules.FactSubnetTag)
 	add(l.InstanceType == "", "instance-type", "instance-family", "instance-size", "arch")
 	if l.InstanceType == "" {
 		unread = append(unread, instanceType.facts(f.policy)...)
 	}
 	for _, fact := range f.policy.Facts() {
 		// AWS adds tags of its own at launch.
-		if f.policy.Changes(fact) || fact.Kind == policy.FactTag && strings.HasPrefix(fact.Key, "aws:") {
+		if f.policy.Changes(fact) || fact.Kind == rules.FactTag && strings.HasPrefix(fact.Key, "aws:") {
 			unread = append(unread, fact)
 		}
 	}

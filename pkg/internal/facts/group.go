@@ -11,6 +11,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const describeAutoScalingGroups awsapi.Action = "autoscaling:DescribeAutoScalingGroups"
@@ -26,7 +27,7 @@ var group = &Source{
 	NotShown: errors.New("AWS does not show the group: it is too new, or was deleted"),
 	Output: Output{
 		Command: "aws autoscaling describe-auto-scaling-groups", Lists: []string{"AutoScalingGroups"}, KeyField: "AutoScalingGroupName",
-		Fields: []string{"Tags"}, FieldsFor: map[policy.FactKind][]string{policy.FactOutdated: {"Instances", "LaunchTemplate", "MixedInstancesPolicy"}},
+		Fields: []string{"Tags"}, FieldsFor: map[rules.FactKind][]string{rules.FactOutdated: {"Instances", "LaunchTemplate", "MixedInstancesPolicy"}},
 	},
 	merged: func(p *policy.Policy) bool { return p.GroupTags },
 	reader: table[asgtypes.AutoScalingGroup]{
@@ -34,7 +35,7 @@ var group = &Source{
 		convert:  convertGroup,
 		rows: []row[asgtypes.AutoScalingGroup]{
 			{spec: spec{
-				Kind: policy.FactGroupTag, Keyed: true, Doc: "A tag of the Auto Scaling group, whether or not it propagates",
+				Kind: rules.FactGroupTag, Keyed: true, Doc: "A tag of the Auto Scaling group, whether or not it propagates",
 				Synonyms: []string{"asg", "asg-tag", "autoscaling-group-tag", "autoscaling-tag"},
 			}},
 			{spec: outdated},
@@ -63,7 +64,7 @@ type groupAnswer struct {
 func (g groupAnswer) AddTo(instance *machine.Instance) {
 	g.relatedTags.AddTo(instance)
 	if g.merged {
-		instance.GroupTags = g.relatedTags[policy.FactGroupTag]
+		instance.GroupTags = g.relatedTags[rules.FactGroupTag]
 	}
 	if g.templates != nil {
 		g.templates.addTo(instance)
@@ -71,8 +72,8 @@ func (g groupAnswer) AddTo(instance *machine.Instance) {
 }
 
 func convertGroup(p *policy.Policy, in *asgtypes.AutoScalingGroup, _ values) (string, Answer) {
-	answer := groupAnswer{relatedTags: relatedTags{policy.FactGroupTag: tagsOfGroup(in)}, merged: p.GroupTags}
-	if p.Uses(policy.FactOutdated) {
+	answer := groupAnswer{relatedTags: relatedTags{rules.FactGroupTag: tagsOfGroup(in)}, merged: p.GroupTags}
+	if p.Uses(rules.FactOutdated) {
 		answer.templates = templatesOf(in)
 	}
 	return aws.ToString(in.AutoScalingGroupName), answer

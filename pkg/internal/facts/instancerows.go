@@ -9,11 +9,11 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 var instanceRows = []row[ec2types.Instance]{
-	{spec: spec{Kind: policy.FactTag, Keyed: true, Doc: "A tag of the instance, or of its group or node group where those are added", Synonyms: []string{"instance-tag", "ec2-tag"}}},
+	{spec: spec{Kind: rules.FactTag, Keyed: true, Doc: "A tag of the instance, or of its group or node group where those are added", Synonyms: []string{"instance-tag", "ec2-tag"}}},
 	{
 		spec{Kind: "instance-id", Doc: "The instance's ID", Form: form(`i-[0-9a-f]+`), Example: "i-0123456789abcdef0"},
 		func(i *ec2types.Instance) string { return aws.ToString(i.InstanceId) },
@@ -107,7 +107,7 @@ var instanceRows = []row[ec2types.Instance]{
 		},
 	},
 	{
-		spec{Kind: policy.FactGroup, Doc: "The name of the Auto Scaling group", Optional: true, Example: "workers", Synonyms: []string{"asg", "asg-name", "group"}},
+		spec{Kind: rules.FactGroup, Doc: "The name of the Auto Scaling group", Optional: true, Example: "workers", Synonyms: []string{"asg", "asg-name", "group"}},
 		func(i *ec2types.Instance) string { return tagOf(i, machine.GroupNameTag) },
 	},
 }

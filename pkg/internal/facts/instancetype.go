@@ -15,6 +15,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const describeInstanceTypes awsapi.Action = "ec2:DescribeInstanceTypes"
@@ -30,7 +31,7 @@ var instanceType = &Source{
 	Output: Output{
 		Command: "aws ec2 describe-instance-types", Lists: []string{"InstanceTypes"}, KeyField: "InstanceType",
 		Fields:    []string{"InstanceStorageSupported", "InstanceStorageInfo", "VCpuInfo", "MemoryInfo", "GpuInfo", "NeuronInfo", "NetworkInfo"},
-		FieldsFor: map[policy.FactKind][]string{"cpu-manufacturer": {"ProcessorInfo"}, "ebs-mbps": {"EbsInfo"}, "hypervisor": {"Hypervisor"}},
+		FieldsFor: map[rules.FactKind][]string{"cpu-manufacturer": {"ProcessorInfo"}, "ebs-mbps": {"EbsInfo"}, "hypervisor": {"Hypervisor"}},
 	},
 	reader: table[ec2types.InstanceTypeInfo]{
 		describe: describeTypes,
@@ -116,7 +117,7 @@ var typeRows = []row[ec2types.InstanceTypeInfo]{
 // hardware is the answer of the source instanceType.
 type hardware struct {
 	values
-	unread []policy.Fact
+	unread []rules.Fact
 }
 
 func (h hardware) AddTo(instance *machine.Instance) {
@@ -131,7 +132,7 @@ func convertType(_ *policy.Policy, t *ec2types.InstanceTypeInfo, facts values) (
 	for _, row := range typeRows {
 		if kind := row.spec.Kind; t.VCpuInfo == nil && slices.Contains([]string{"", "0", "false"}, facts[kind]) {
 			delete(facts, kind)
-			answer.unread = append(answer.unread, policy.Fact{Kind: kind})
+			answer.unread = append(answer.unread, rules.Fact{Kind: kind})
 		}
 	}
 	return string(t.InstanceType), answer

@@ -14,6 +14,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const describeNodegroup awsapi.Action = "eks:DescribeNodegroup"
@@ -44,9 +45,9 @@ var nodegroup = &Source{
 	reader: table[ekstypes.Nodegroup]{
 		describe: describeOneNodegroup,
 		convert: func(p *policy.Policy, g *ekstypes.Nodegroup, _ values) (string, Answer) {
-			return aws.ToString(g.ClusterName) + "/" + aws.ToString(g.NodegroupName), nodegroupTags{relatedTags{policy.FactNodegroupTag: g.Tags}, p.NodegroupTags}
+			return aws.ToString(g.ClusterName) + "/" + aws.ToString(g.NodegroupName), nodegroupTags{relatedTags{rules.FactNodegroupTag: g.Tags}, p.NodegroupTags}
 		},
-		rows: []row[ekstypes.Nodegroup]{{spec: spec{Kind: policy.FactNodegroupTag, Keyed: true, Doc: "A tag of the EKS managed node group"}}},
+		rows: []row[ekstypes.Nodegroup]{{spec: spec{Kind: rules.FactNodegroupTag, Keyed: true, Doc: "A tag of the EKS managed node group"}}},
 	},
 }
 
@@ -71,6 +72,6 @@ type nodegroupTags struct {
 
 func (g nodegroupTags) AddTo(instance *machine.Instance) {
 	if g.relatedTags.AddTo(instance); g.merged {
-		instance.NodegroupTags = g.relatedTags[policy.FactNodegroupTag]
+		instance.NodegroupTags = g.relatedTags[rules.FactNodegroupTag]
 	}
 }

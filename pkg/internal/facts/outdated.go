@@ -15,6 +15,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // outdated comes from the group's answer. Only if the group names its version by an alias is
 // the launch template asked too.
 var outdated = spec{
-	Kind: policy.FactOutdated, Changes: true, Optional: true, Values: []string{"true", "false"}, Normalize: strings.ToLower,
+	Kind: rules.FactOutdated, Changes: true, Optional: true, Values: []string{"true", "false"}, Normalize: strings.ToLower,
 	Doc: "Whether the instance's launch template or its version differs from what the group would launch now for its type. " +
 		"Absent outside a group, and if the group has a launch configuration",
 	Synonyms: []string{"drifted", "drift", "stale"},
@@ -128,7 +129,7 @@ func (t *groupTemplates) addTo(instance *machine.Instance) {
 	}
 	switch next := cmp.Or(t.nextByType[instance.Type], t.byAttributes[launched.id], t.next); {
 	case !listed || launched.id == next.id && launched.version == "":
-		markUnread(instance, policy.FactOutdated)
+		markUnread(instance, rules.FactOutdated)
 	case launched.id == next.id && isAlias(next.version):
 		instance.Template = &machine.TemplateQuestion{ID: next.id, Alias: next.version, Version: launched.version}
 	default:
@@ -141,5 +142,5 @@ func isAlias(version string) bool {
 }
 
 func setOutdated(instance *machine.Instance, is bool) {
-	values{policy.FactOutdated: strconv.FormatBool(is)}.AddTo(instance)
+	values{rules.FactOutdated: strconv.FormatBool(is)}.AddTo(instance)
 }

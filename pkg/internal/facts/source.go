@@ -14,6 +14,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // All lists the sources. Each comes after those whose answers hold the key that it is
@@ -64,7 +65,7 @@ type Output struct {
 	// may have any shape, since a --query can reshape them.
 	Fields []string
 	// FieldsFor has further fields, which are read only if the policy uses their fact.
-	FieldsFor map[policy.FactKind][]string
+	FieldsFor map[rules.FactKind][]string
 }
 
 // FieldsUsedBy returns the fields of a thing that a policy needs.
@@ -99,9 +100,9 @@ type reader interface {
 	// cannot be used, as with a terminated instance.
 	Parse(p *policy.Policy, from Decoder) (key string, answer Answer, err error)
 	// Specs lists the source's facts.
-	Specs() []policy.FactSpec
+	Specs() []rules.FactSpec
 	// kinds lists only the facts' kinds, which is cheap enough to do for each instance.
-	kinds() []policy.FactKind
+	kinds() []rules.FactKind
 }
 
 // UsedBy returns the sources that a policy needs, in the order of All.
@@ -112,7 +113,7 @@ func UsedBy(p *policy.Policy) []*Source {
 // Holds reports whether a joining Node waits for the source. It does if the rules use one of
 // its facts that do not change while a Node runs. Any other source never makes an instance unknown.
 func (s *Source) Holds(p *policy.Policy) bool {
-	return s.isMerged(p) || s.supplies(func(kind policy.FactKind) bool { return p.RulesUse(kind) && !p.Changes(policy.Fact{Kind: kind}) })
+	return s.isMerged(p) || s.supplies(func(kind rules.FactKind) bool { return p.RulesUse(kind) && !p.Changes(rules.Fact{Kind: kind}) })
 }
 
 // FeedsRules reports whether a rule uses one of the source's facts.
@@ -123,18 +124,18 @@ func (s *Source) FeedsTags(p *policy.Policy) bool { return s.supplies(p.TagsUse)
 
 func (s *Source) isMerged(p *policy.Policy) bool { return s.merged != nil && s.merged(p) }
 
-func (s *Source) supplies(isUsed func(policy.FactKind) bool) bool {
+func (s *Source) supplies(isUsed func(rules.FactKind) bool) bool {
 	return slices.ContainsFunc(s.kinds(), isUsed)
 }
 
 // facts returns what is unread while the source has not answered.
-func (s *Source) facts(p *policy.Policy) []policy.Fact {
-	var facts []policy.Fact
+func (s *Source) facts(p *policy.Policy) []rules.Fact {
+	var facts []rules.Fact
 	for _, kind := range s.kinds() {
-		facts = append(facts, policy.Fact{Kind: kind})
+		facts = append(facts, rules.Fact{Kind: kind})
 	}
 	if s.isMerged(p) {
-		facts = append(facts, policy.Fact{Kind: policy.FactTag})
+		facts = append(facts, rules.Fact{Kind: rules.FactTag})
 	}
 	return facts
 }
@@ -152,12 +153,12 @@ func ReadActions(p *policy.Policy) []awsapi.Action {
 }
 
 // Specs lists the facts that a policy may refer to.
-func Specs() []policy.FactSpec {
-	var all []policy.FactSpec
+func Specs() []rules.FactSpec {
+	var all []rules.FactSpec
 	for _, source := range All {
 		for _, spec := range source.Specs() {
 			// Two sources can supply one fact.
-			if !slices.ContainsFunc(all, func(listed policy.FactSpec) bool { return listed.Kind == spec.Kind }) {
+			if !slices.ContainsFunc(all, func(listed rules.FactSpec) bool { return listed.Kind == spec.Kind }) {
 				all = append(all, spec)
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const describeInstanceStatus awsapi.Action = "ec2:DescribeInstanceStatus"
@@ -27,7 +28,7 @@ var instanceStatus = &Source{
 	PerCall: 100,
 	KeyOf: func(_ *policy.Policy, i *machine.Instance) string {
 		// An instance that EC2 has not shown would only fail the call for the others.
-		if _, presence := i.Fact(policy.Fact{Kind: "instance-id"}); presence == policy.Unread {
+		if _, presence := i.Fact(rules.Fact{Kind: "instance-id"}); presence == rules.Unread {
 			return ""
 		}
 		return string(i.ID)

@@ -11,6 +11,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const describeSubnets awsapi.Action = "ec2:DescribeSubnets"
@@ -26,9 +27,9 @@ var subnet = &Source{
 	reader: table[ec2types.Subnet]{
 		describe: describeSubnetsByID,
 		convert: func(_ *policy.Policy, s *ec2types.Subnet, _ values) (string, Answer) {
-			return aws.ToString(s.SubnetId), relatedTags{policy.FactSubnetTag: tagMap(s.Tags)}
+			return aws.ToString(s.SubnetId), relatedTags{rules.FactSubnetTag: tagMap(s.Tags)}
 		},
-		rows: []row[ec2types.Subnet]{{spec: spec{Kind: policy.FactSubnetTag, Keyed: true, Doc: "A tag of the subnet"}}},
+		rows: []row[ec2types.Subnet]{{spec: spec{Kind: rules.FactSubnetTag, Keyed: true, Doc: "A tag of the subnet"}}},
 	},
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // table is the reader of a source whose things the SDK describes as a T.
@@ -25,11 +26,11 @@ type table[T any] struct {
 // row is one fact. Its value is "" for a thing that lacks the fact. A fact has no value
 // function if convert deals with it, as with one that takes a key.
 type row[T any] struct {
-	spec  policy.FactSpec
+	spec  rules.FactSpec
 	value func(*T) string
 }
 
-type spec = policy.FactSpec
+type spec = rules.FactSpec
 
 // form compiles the expression that all of a fact's values match.
 func form(expression string) *regexp.Regexp { return regexp.MustCompile("^(?:" + expression + ")$") }
@@ -91,16 +92,16 @@ func (t table[T]) answer(p *policy.Policy, thing *T) (string, Answer) {
 	return t.convert(p, thing, facts)
 }
 
-func (t table[T]) Specs() []policy.FactSpec {
-	var specs []policy.FactSpec
+func (t table[T]) Specs() []rules.FactSpec {
+	var specs []rules.FactSpec
 	for _, row := range t.rows {
 		specs = append(specs, row.spec)
 	}
 	return specs
 }
 
-func (t table[T]) kinds() []policy.FactKind {
-	kinds := make([]policy.FactKind, len(t.rows))
+func (t table[T]) kinds() []rules.FactKind {
+	kinds := make([]rules.FactKind, len(t.rows))
 	for i := range t.rows {
 		kinds[i] = t.rows[i].spec.Kind
 	}
@@ -108,19 +109,19 @@ func (t table[T]) kinds() []policy.FactKind {
 }
 
 // values is an answer that holds only facts.
-type values map[policy.FactKind]string
+type values map[rules.FactKind]string
 
 func (v values) AddTo(instance *machine.Instance) { instance.Facts = merge(v, instance.Facts) }
 
 // relatedTags is an answer that holds the tags of something that the instance belongs to,
 // under the fact that names them.
-type relatedTags map[policy.FactKind]map[string]string
+type relatedTags map[rules.FactKind]map[string]string
 
 func (r relatedTags) AddTo(instance *machine.Instance) { instance.Related = merge(r, instance.Related) }
 
 // merge returns the entries of both maps, and changes neither. If the instance has nothing
 // yet, it shares the answer's map with the other instances, which saves memory in a large fleet.
-func merge[V string | map[string]string](answer, ofInstance map[policy.FactKind]V) map[policy.FactKind]V {
+func merge[V string | map[string]string](answer, ofInstance map[rules.FactKind]V) map[rules.FactKind]V {
 	if len(ofInstance) == 0 {
 		return answer
 	}
@@ -130,8 +131,8 @@ func merge[V string | map[string]string](answer, ofInstance map[policy.FactKind]
 }
 
 // markUnread says that an answer leaves a fact open.
-func markUnread(instance *machine.Instance, kind policy.FactKind) {
-	instance.Unread = slices.Concat(instance.Unread, []policy.Fact{{Kind: kind}})
+func markUnread(instance *machine.Instance, kind rules.FactKind) {
+	instance.Unread = slices.Concat(instance.Unread, []rules.Fact{{Kind: kind}})
 }
 
 // aroundUnknown is for a call that fails as a whole if AWS does not know one of its keys. It asks

@@ -11,11 +11,12 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const (
-	describeAvailabilityZones awsapi.Action   = "ec2:DescribeAvailabilityZones"
-	zoneID                    policy.FactKind = "zone-id"
+	describeAvailabilityZones awsapi.Action  = "ec2:DescribeAvailabilityZones"
+	zoneID                    rules.FactKind = "zone-id"
 )
 
 // zone supplies the zone's ID for an instance that does not name it itself.

@@ -18,8 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 	// and that of the MutatingAdmissionPolicy and its binding.
 	Suffix = "-hold"
 	// ArmedAnnotation is "true" on that ServiceAccount once the hold is armed.
-	ArmedAnnotation = policy.Namespace + "armed"
+	ArmedAnnotation = keys.Namespace + "armed"
 
 	// The delay after a failure doubles from minDelay up to checkPeriod.
 	minDelay    = time.Second

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // principalARN leaves out a session's ARN, which aws:PrincipalArn never has.
@@ -41,17 +42,17 @@ func Guard(p *policy.Policy, except []string) (Policy, error) {
 
 	// Other resources stay out, because the stock controllers put the cluster's tag on security groups.
 	resources := []string{"arn:*:ec2:*:*:instance/*"}
-	if p.Uses(policy.FactSubnetTag) {
+	if p.Uses(rules.FactSubnetTag) {
 		resources = append(resources, "arn:*:ec2:*:*:subnet/*")
 	}
 	deny("GuardEC2Tags", anyTrusted(), resources, awsapi.CreateTags, awsapi.DeleteTags)
 	deny("GuardAgainstDeletingAllTags", Condition{"Null": {tagKeys: {"true"}}}, resources, awsapi.DeleteTags)
 	// A group passes its tags on to new instances, even if the labeler does not read it.
 	deny("GuardGroupTags", anyTrusted(), []string{"*"}, "autoscaling:CreateAutoScalingGroup", "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
-	if p.NodegroupTags || p.Uses(policy.FactNodegroupTag) {
+	if p.NodegroupTags || p.Uses(rules.FactNodegroupTag) {
 		deny("GuardNodegroupTags", anyTrusted(), []string{"arn:*:eks:*:*:nodegroup/*"}, "eks:TagResource", "eks:UntagResource")
 	}
-	if p.Uses(policy.FactClusterTag) {
+	if p.Uses(rules.FactClusterTag) {
 		deny("GuardClusterTags", anyTrusted(), []string{"arn:*:eks:*:*:cluster/*"}, "eks:TagResource", "eks:UntagResource")
 	}
 	return doc, nil

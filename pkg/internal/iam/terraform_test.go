@@ -5,16 +5,18 @@ import (
 	"testing"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/golden"
 )
 
 // TestTerraformTablesAreCurrent writes what the Terraform module needs to know from the code.
 func TestTerraformTablesAreCurrent(t *testing.T) {
 	type source struct {
-		Action awsapi.Action     `json:"action"`
-		Facts  []policy.FactKind `json:"facts"`
+		Action awsapi.Action    `json:"action"`
+		Facts  []rules.FactKind `json:"facts"`
 		// Scope is a format that takes the partition and the cluster.
 		Scope string `json:"scope"`
 	}
@@ -23,15 +25,15 @@ func TestTerraformTablesAreCurrent(t *testing.T) {
 		Sid string `json:"sid"`
 	}
 	tables := struct {
-		Notice          string            `json:"notice"`
-		Sources         []source          `json:"sources"`
-		NodeFacts       []policy.FactKind `json:"nodeFacts"`
-		ClusterNameTags []clusterNameTag  `json:"clusterNameTags"`
-		Reserved        []string          `json:"reserved"`
-		ValuesKeys      []string          `json:"valuesKeys"`
+		Notice          string           `json:"notice"`
+		Sources         []source         `json:"sources"`
+		NodeFacts       []rules.FactKind `json:"nodeFacts"`
+		ClusterNameTags []clusterNameTag `json:"clusterNameTags"`
+		Reserved        []string         `json:"reserved"`
+		ValuesKeys      []string         `json:"valuesKeys"`
 	}{
-		Notice: "Generated from the code by `make generate`.", NodeFacts: kindsOf(policy.NodeFacts), Reserved: policy.ReservedTagPatterns(),
-		ValuesKeys: policy.ValuesKeys,
+		Notice: "Generated from the code by `make generate`.", NodeFacts: kindsOf(rules.NodeFacts), Reserved: policy.ReservedTagPatterns(),
+		ValuesKeys: config.ValuesKeys,
 	}
 	for _, s := range facts.All {
 		entry := source{Action: s.Action, Facts: kindsOf(s.Specs())}
@@ -50,7 +52,7 @@ func TestTerraformTablesAreCurrent(t *testing.T) {
 	golden.Check(t, "../../../deploy/terraform/generated.json", string(text)+"\n")
 }
 
-func kindsOf(specs []policy.FactSpec) (kinds []policy.FactKind) {
+func kindsOf(specs []rules.FactSpec) (kinds []rules.FactKind) {
 	for _, spec := range specs {
 		kinds = append(kinds, spec.Kind)
 	}

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -281,7 +281,7 @@ func TestHangingStatusCallKeepsNoOtherPause(t *testing.T) {
 
 func TestUnreadFactInAKeyLeavesTheOtherKeysOfItsDomainAlone(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		args := []string{groupTags, importTeam, "rules: [{labels: {'" + policy.Namespace + "${maintenance}': soon}}]"}
+		args := []string{groupTags, importTeam, "rules: [{labels: {'" + keys.Namespace + "${maintenance}': soon}}]"}
 		r := standalone(b, args...)
 		names, ids := r.joinGroup(2)
 		r.retire(ids)
@@ -290,7 +290,7 @@ func TestUnreadFactInAKeyLeavesTheOtherKeysOfItsDomainAlone(t *testing.T) {
 		r = r.restart(args...)
 		r.AWS.Tag("web", fakeaws.Tags{"Team": "ml"})
 		r.have(names, team+"=ml", 2, 0)
-		r.have(names, policy.Namespace+retirement+"=soon", 2, 0)
+		r.have(names, keys.Namespace+retirement+"=soon", 2, 0)
 	})
 }
 

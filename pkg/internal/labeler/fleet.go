@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/utils/clock"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -22,7 +23,7 @@ func NewBrake(p *policy.Policy) *rollout.Brake {
 	return rollout.New(rollout.Config{
 		Limits: rollout.Limits{Limit: p.MaxDisruption, PoolLimit: p.MaxPoolDisruption},
 		// The stored history takes an empty key for a first install, so the default goes by a built-in key.
-		StartupTaint: cmp.Or(p.StartupTaint, policy.RegisteredHold),
+		StartupTaint: cmp.Or(p.StartupTaint, keys.RegisteredHold),
 		Lag:          p.ResyncPeriod + readLag, Clock: clock.RealClock{},
 	})
 }

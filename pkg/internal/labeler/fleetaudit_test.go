@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
@@ -24,7 +25,7 @@ var (
 )
 
 const (
-	teem  = policy.Namespace + "teem"
+	teem  = keys.Namespace + "teem"
 	owner = "example.com/owner"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
@@ -306,7 +306,7 @@ func (f *fleet) forgeOne(name string) {
 			entries, value = node.Annotations, forgedNotes
 		case key == plan.RecordAnnotation || key == plan.NotesAnnotation:
 			entries = node.Annotations
-		case !policy.InNamespace(key) && (!present || current == "gold"):
+		case !keys.InNamespace(key) && (!present || current == "gold"):
 			// That key is not the labeler's, so nobody would repair it.
 			return
 		case key == owner:

@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	team = policy.Namespace + "team"
+	team = keys.Namespace + "team"
 	pci  = "node-restriction.kubernetes.io/pci"
 
 	groupTags = "--" + policy.FlagGroupTags

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -155,7 +156,7 @@ func TestHookHoldsWithTheKeyThatSuitsTheNode(t *testing.T) {
 		want   v1.Taint
 	}{
 		"by default":        {want: harness.DefaultHold},
-		"under Karpenter":   {labels: map[string]string{policy.NodePoolLabel: "web"}, want: harness.KarpenterHold},
+		"under Karpenter":   {labels: map[string]string{keys.NodePoolLabel: "web"}, want: harness.KarpenterHold},
 		"with a chosen key": {args: []string{"--" + policy.FlagStartupTaint + "=wait"}, want: v1.Taint{Key: "wait", Effect: v1.TaintEffectNoSchedule}},
 		"already held":      {taints: []v1.Taint{harness.Startup}, want: harness.Startup},
 		"the control plane": {taints: []v1.Taint{controlPlaneTaint}, want: controlPlaneTaint},

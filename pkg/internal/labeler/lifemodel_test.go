@@ -15,6 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
@@ -32,7 +33,7 @@ const (
 	adminsLabel  = role + "admins"
 	adminsTaint  = "admins"
 	controlPlane = role + "control-plane"
-	unbacked     = policy.Namespace + "unbacked"
+	unbacked     = keys.Namespace + "unbacked"
 	filler       = "example.com/filler"
 
 	caLabel = policy.NodeTemplatePrefix + "label/"
@@ -339,7 +340,7 @@ func (w *world) checkWrite(node, next *v1.Node) error {
 	looksNew := !w.seenOpen && !plan.IsSealed(node) && !w.gotPod
 	for key, value := range node.Labels {
 		_, kept := next.Labels[key]
-		madeUp := key == unbacked || !w.everOpen || looksNew && policy.InNamespace(key) || value == "forged"
+		madeUp := key == unbacked || !w.everOpen || looksNew && keys.InNamespace(key) || value == "forged"
 		switch {
 		case kept || key == plan.SealLabel:
 		case key == adminsLabel:

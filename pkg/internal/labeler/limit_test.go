@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -104,7 +105,7 @@ func TestPauseHoldsBackNeitherJoinsNorNewLabelsNorRepairs(t *testing.T) {
 		r := standalone(b, groupTags, importTeam, limit+"0")
 		names, _ := r.joinGroup(2)
 		meddle := func() {
-			b.Cluster.Edit(names[0], func(node *v1.Node) { node.Labels[team], node.Labels[policy.Namespace+"unbacked"] = "forged", "x" })
+			b.Cluster.Edit(names[0], func(node *v1.Node) { node.Labels[team], node.Labels[keys.Namespace+"unbacked"] = "forged", "x" })
 		}
 		meddle()
 		r.expect(names, "web", 2, 0)
@@ -112,10 +113,10 @@ func TestPauseHoldsBackNeitherJoinsNorNewLabelsNorRepairs(t *testing.T) {
 		r = r.restart(groupTags, importTeam, taintAll)
 		r.expect(names, "web", 2, 2)
 		meddle()
-		b.AWS.Tag("web", fakeaws.Tags{policy.Namespace + "new": "x"})
+		b.AWS.Tag("web", fakeaws.Tags{keys.Namespace + "new": "x"})
 		joined, _ := r.join(fakeaws.Instance{Group: "web"})
 		r.expect(append(names, joined), "web", 3, 2)
-		if node := b.Cluster.Get(names[0]); node.Labels[policy.Namespace+"new"] != "x" || node.Labels[policy.Namespace+"unbacked"] != "" || len(node.Spec.Taints) > 0 {
+		if node := b.Cluster.Get(names[0]); node.Labels[keys.Namespace+"new"] != "x" || node.Labels[keys.Namespace+"unbacked"] != "" || len(node.Spec.Taints) > 0 {
 			b.Errorf("the waiting Node has %v and %v", node.Labels, node.Spec.Taints)
 		}
 		if taints := b.Cluster.Get(joined).Spec.Taints; len(taints) != 1 || taints[0].Key != "oops" {
@@ -177,7 +178,7 @@ func TestRollbackUndoesWhatTheMistakeDidWithoutBeingCounted(t *testing.T) {
 		names = append(names, joined...)
 		r.restart(good...).expect(names, "web", 13, 0)
 		for _, name := range names {
-			if node := b.Cluster.Get(name); len(node.Spec.Taints) > 0 || node.Labels[policy.Namespace+"teem"] != "" {
+			if node := b.Cluster.Get(name); len(node.Spec.Taints) > 0 || node.Labels[keys.Namespace+"teem"] != "" {
 				b.Errorf("%s has %v and %v", name, node.Labels, node.Spec.Taints)
 			}
 		}
@@ -189,9 +190,9 @@ func TestNodesThatJoinWithoutAHoldDoNotCount(t *testing.T) {
 		r := standalone(b, limit+"0", taintAll)
 		b.Sleep(time.Second)
 		node := harness.NodeFor(b.AWS.Launch(web))
-		node.Labels[team], node.Labels[policy.Namespace+"unbacked"] = "forged", "x"
+		node.Labels[team], node.Labels[keys.Namespace+"unbacked"] = "forged", "x"
 		r.expect([]string{b.Cluster.Create(node)}, "web", 1, 0)
-		if node = b.Cluster.Get(node.Name); len(node.Spec.Taints) != 1 || node.Labels[policy.Namespace+"unbacked"] != "" {
+		if node = b.Cluster.Get(node.Name); len(node.Spec.Taints) != 1 || node.Labels[keys.Namespace+"unbacked"] != "" {
 			b.Errorf("got %v and %v", node.Labels, node.Spec.Taints)
 		}
 	})

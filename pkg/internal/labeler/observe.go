@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
@@ -128,7 +129,7 @@ func (c *Controller) approvesLifting(node *v1.Node) bool {
 
 // withDefaultStartupTaint returns p itself if it lifts only the built-in holds.
 func withDefaultStartupTaint(p *policy.Policy) *policy.Policy {
-	if p.StartupTaint == "" || slices.Contains(policy.BuiltInHolds, p.StartupTaint) {
+	if p.StartupTaint == "" || slices.Contains(keys.BuiltInHolds, p.StartupTaint) {
 		return p
 	}
 	copied := *p

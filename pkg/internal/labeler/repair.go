@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
 // A repair is a write that undoes another writer's change to a Node. The delay doubles
@@ -70,7 +70,7 @@ func conflictOf(result plan.Result) (notes []string) {
 	const format = "Another writer keeps changing the %s %q, so repairs are slowed down; stop that writer (see managedFields)%s"
 	for _, change := range result.Changes {
 		remedy := ", which may be a second release of aws-node-labeler"
-		if change.Kind != plan.KindTaint && change.Action != plan.Remove && !policy.InNamespace(change.Key) {
+		if change.Kind != plan.KindTaint && change.Action != plan.Remove && !keys.InNamespace(change.Key) {
 			remedy = fmt.Sprintf(", or take the %s out of the tags and the rules", change.Kind)
 		}
 		notes = append(notes, fmt.Sprintf(format, change.Kind, change.Key, remedy))

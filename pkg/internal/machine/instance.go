@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // GroupNameTag names an instance's Auto Scaling group.
@@ -28,17 +29,17 @@ type Instance struct {
 	Template *TemplateQuestion
 
 	// Facts has the instance's value for each fact that the policy uses.
-	Facts map[policy.FactKind]string
+	Facts map[rules.FactKind]string
 
 	Tags map[string]string
 	// GroupTags and NodegroupTags are set only if the policy treats them as tags of the instance.
 	GroupTags, NodegroupTags map[string]string
 	// Related has the tags of the instance's subnet, group, node group and cluster, by the
 	// fact that names them.
-	Related map[policy.FactKind]map[string]string
+	Related map[rules.FactKind]map[string]string
 	// Unread has the facts that have not been read, so that their absence proves nothing. An
 	// entry without a key stands for every key.
-	Unread []policy.Fact
+	Unread []rules.Fact
 
 	// MetadataTags is set when the instance serves its tags through the
 	// metadata service, which narrows the keys that EC2 accepts.
@@ -98,33 +99,33 @@ func (i *Instance) AwaitsTags(now time.Time) bool {
 }
 
 // factsFromTags depend on the instance's tags, which also name its group and node group.
-var factsFromTags = []policy.FactKind{policy.FactTag, policy.FactGroup, policy.FactGroupTag, policy.FactNodegroupTag, policy.FactOutdated}
+var factsFromTags = []rules.FactKind{rules.FactTag, rules.FactGroup, rules.FactGroupTag, rules.FactNodegroupTag, rules.FactOutdated}
 
 // Fact returns the value of a fact, and whether the instance has it.
-func (i *Instance) Fact(fact policy.Fact) (string, policy.Presence) {
+func (i *Instance) Fact(fact rules.Fact) (string, rules.Presence) {
 	// Two sources can have a say in one fact, which is then unread until both have answered.
 	if fact.Key == "" && slices.Contains(i.Unread, fact) {
-		return "", policy.Unread
+		return "", rules.Unread
 	}
 	if value, found := i.find(fact); found {
-		return value, policy.Present
+		return value, rules.Present
 	}
 	if i.isUnread(fact) {
-		return "", policy.Unread
+		return "", rules.Unread
 	}
-	return "", policy.Absent
+	return "", rules.Absent
 }
 
-func (i *Instance) isUnread(fact policy.Fact) bool {
-	return slices.Contains(i.Unread, fact) || slices.Contains(i.Unread, policy.Fact{Kind: fact.Kind}) ||
+func (i *Instance) isUnread(fact rules.Fact) bool {
+	return slices.Contains(i.Unread, fact) || slices.Contains(i.Unread, rules.Fact{Kind: fact.Kind}) ||
 		i.Tagless() && slices.Contains(factsFromTags, fact.Kind)
 }
 
-func (i *Instance) find(fact policy.Fact) (value string, found bool) {
+func (i *Instance) find(fact rules.Fact) (value string, found bool) {
 	switch {
 	case fact.Key == "":
 		value, found = i.Facts[fact.Kind]
-	case fact.Kind != policy.FactTag:
+	case fact.Kind != rules.FactTag:
 		value, found = i.Related[fact.Kind][fact.Key]
 	default:
 		for _, tags := range []map[string]string{i.GroupTags, i.Tags, i.NodegroupTags} {

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // Unselected returns an outcome for each tag that the policy does not turn into a label or
@@ -42,10 +44,10 @@ func adviceFor(p *policy.Policy, key, value string) string {
 
 	// Judge the label that following the advice would yield. FromRule skips the check for a
 	// restricted key, which the advised flag would allow.
-	advice, label := flagFor(policy.FlagImportTags, key+"=NAME")+" would import it", Outcome{Kind: KindLabel, Key: policy.Namespace + "NAME", Value: value, FromRule: true}
-	if policy.CheckKey(policy.Namespace+key) == nil {
-		advice, label.Key = flagFor(policy.FlagImportTags, key)+" would import it", policy.Namespace+key
-	} else if policy.CheckKey(key) == nil && policy.TierOf(key, policy.Sanitize(value)) != policy.Protected {
+	advice, label := flagFor(policy.FlagImportTags, key+"=NAME")+" would import it", Outcome{Kind: KindLabel, Key: keys.Namespace + "NAME", Value: value, FromRule: true}
+	if keys.CheckKey(keys.Namespace+key) == nil {
+		advice, label.Key = flagFor(policy.FlagImportTags, key)+" would import it", keys.Namespace+key
+	} else if keys.CheckKey(key) == nil && keys.TierOf(key, rules.Sanitize(value)) != keys.Protected {
 		advice, label.Key = flagFor(policy.FlagAllowedPrefixes, key)+" would copy it", key
 	}
 	if judge(p, &label); label.Verdict != Applied {

@@ -5,7 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 // Baseline is a running Node as the labeler has left it. It is taken from the Node once,
@@ -24,7 +24,7 @@ type Baseline struct {
 func BaselineOf(node *v1.Node) *Baseline {
 	_, labelled := node.Annotations[RecordAnnotation]
 	for key := range node.Labels {
-		labelled = labelled || policy.InNamespace(key)
+		labelled = labelled || keys.InNamespace(key)
 	}
 	return &Baseline{labels: node.Labels, annotations: node.Annotations, notes: readNotes(node), Unlabelled: !labelled}
 }
@@ -54,9 +54,9 @@ func (a *Baseline) mayBeKubelets(c Change) bool {
 // baseline value. The plan then repairs those keys even while it withholds their changes.
 // Other keys stay as they are on the Node, since an administrator's word on them counts.
 func (e *edit) rewind(a *Baseline) {
-	maps.DeleteFunc(e.node.Labels, func(key, _ string) bool { return policy.InNamespace(key) })
+	maps.DeleteFunc(e.node.Labels, func(key, _ string) bool { return keys.InNamespace(key) })
 	for key, value := range a.labels {
-		if policy.InNamespace(key) || e.record.labels.Has(key) && !isGuarded(key) {
+		if keys.InNamespace(key) || e.record.labels.Has(key) && !isGuarded(key) {
 			e.rewindLabel(key, value)
 		}
 	}
@@ -75,7 +75,7 @@ func (e *edit) rewind(a *Baseline) {
 }
 
 func (e *edit) rewindLabel(key, value string) {
-	if current, present := e.node.Labels[key]; !present || policy.TierOf(key, current) != policy.Protected {
+	if current, present := e.node.Labels[key]; !present || keys.TierOf(key, current) != keys.Protected {
 		e.node.Labels[key] = value
 	}
 }
@@ -85,7 +85,7 @@ func (r Result) Opened() *Baseline {
 	a := &Baseline{labels: maps.Clone(r.Node.Labels), annotations: r.Node.Annotations, notes: r.notes}
 	a.notes.Awaits = r.awaited
 	// A kubelet may have registered with a namespace label that no tag is behind.
-	maps.DeleteFunc(a.labels, func(key, _ string) bool { return policy.InNamespace(key) && r.want.labels[key] == nil })
+	maps.DeleteFunc(a.labels, func(key, _ string) bool { return keys.InNamespace(key) && r.want.labels[key] == nil })
 	a.accepted = r.acceptedIn(r.Node, nil)
 	return a
 }

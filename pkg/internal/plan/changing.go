@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // Some facts change while a Node runs. This file deals with the two things that follow:
@@ -27,7 +28,7 @@ const basisBytes = 6
 
 // changingEntry is a rule entry that depends on a fact that changes, and that no other fact rules out.
 type changingEntry struct {
-	policy.Entry
+	rules.Entry
 	kind Kind
 	// rule is the rule's index.
 	rule int
@@ -44,18 +45,18 @@ func (c changingEntry) mayGive(slot Slot) bool {
 
 func changingEntries(p *policy.Policy, instance *machine.Instance) (entries []changingEntry) {
 	// steady shows the instance as if no fact that changes had been read.
-	steady := func(fact policy.Fact) (string, policy.Presence) {
+	steady := func(fact rules.Fact) (string, rules.Presence) {
 		if p.Changes(fact) {
-			return "", policy.Unread
+			return "", rules.Unread
 		}
 		return instance.Fact(fact)
 	}
 	for i, rule := range p.Rules {
 		for entry, o := range entriesOf(rule) {
-			if entry.Formula == "" || fateOf(rule, entry, steady) == policy.Absent {
+			if entry.Formula == "" || fateOf(rule, entry, steady) == rules.Absent {
 				continue
 			}
-			c := changingEntry{Entry: entry, kind: o.Kind, rule: i, undecided: fateOf(rule, entry, instance.Fact) == policy.Unread}
+			c := changingEntry{Entry: entry, kind: o.Kind, rule: i, undecided: fateOf(rule, entry, instance.Fact) == rules.Unread}
 			c.key, _ = entry.Key.Expand(steady)
 			inputs := fmt.Sprint(c.kind, entry.Effect, entry.Formula, p.SanitizeValues)
 			for _, fact := range entry.Facts() {
@@ -70,14 +71,14 @@ func changingEntries(p *policy.Policy, instance *machine.Instance) (entries []ch
 }
 
 // fateOf says whether a rule gives one of its entries.
-func fateOf(rule policy.Rule, entry policy.Entry, lookup policy.Lookup) policy.Presence {
+func fateOf(rule rules.Rule, entry rules.Entry, lookup rules.Lookup) rules.Presence {
 	condition, decided := unmet(rule, lookup)
 	_, presence := lacks(entry, lookup)
 	switch {
-	case condition != nil && decided || presence == policy.Absent:
-		return policy.Absent
+	case condition != nil && decided || presence == rules.Absent:
+		return rules.Absent
 	case condition != nil:
-		return policy.Unread
+		return rules.Unread
 	default:
 		return presence
 	}

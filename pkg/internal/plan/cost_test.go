@@ -3,7 +3,7 @@ package plan
 import (
 	"testing"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 // typicalPlan returns a function that plans a joining Node whose tags have no mistakes.
@@ -12,7 +12,7 @@ func typicalPlan(t testing.TB) func() {
 	reads := twice(instanceWith(tags{
 		ns + "team": "batch", caLabel + role + "worker": "", caLabel + "tier": "gold", caTaint + "dedicated": "batch:NoSchedule",
 	}))
-	node := nodeWith("kubernetes.io/os=linux", policy.RegisteredHold+":NoSchedule")
+	node := nodeWith("kubernetes.io/os=linux", keys.RegisteredHold+":NoSchedule")
 	return func() {
 		if result := ForNode(p, node, Held, reads, Past{}); len(result.Changes) != 6 {
 			t.Fatalf("got the changes %v, want four labels, a taint and the release", result.Changes)

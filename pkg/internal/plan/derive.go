@@ -7,8 +7,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // taintID identifies a taint: a Node has one for each key and effect.
@@ -35,7 +37,7 @@ type wanted struct {
 	identity            error
 	// impostor is set if the Node's name is not that of the instance.
 	impostor bool
-	denied   policy.Prefixes
+	denied   keys.Prefixes
 	zone     string
 }
 
@@ -143,18 +145,18 @@ func judge(p *policy.Policy, o *Outcome) {
 		return
 	}
 	if p.SanitizeValues {
-		o.Value = policy.Sanitize(o.Value)
+		o.Value = rules.Sanitize(o.Value)
 	}
-	tier := policy.TierOf(o.Key, o.Value)
-	keyErr, valueErr := policy.CheckKey(o.Key), policy.CheckValue(o.Value)
+	tier := keys.TierOf(o.Key, o.Value)
+	keyErr, valueErr := keys.CheckKey(o.Key), keys.CheckValue(o.Value)
 	hintLabel := o.fromAutoscaler && o.Kind == KindLabel
 	switch {
-	case o.Kind == KindTaint && (p.IsForeignTaint(o.Key) || !o.FromRule && policy.IsNamedNotReady(o.Key)):
+	case o.Kind == KindTaint && (p.IsForeignTaint(o.Key) || !o.FromRule && keys.IsNamedNotReady(o.Key)):
 		o.refuse(ForeignTaint, "startup and lifecycle taints are never added or removed; register the Node with it")
-	case tier == policy.Protected && o.fromAutoscaler && !policy.MarksControlPlane(o.Key, o.Value):
+	case tier == keys.Protected && o.fromAutoscaler && !keys.MarksControlPlane(o.Key, o.Value):
 		o.refuse(Protected, hintDetail+"the key belongs to another component")
 		o.Quiet = true
-	case tier == policy.Protected:
+	case tier == keys.Protected:
 		o.refuse(Protected, protectedDetail)
 	case p.Denied.Match(o.Key):
 		o.refuse(Denied, deniedDetail)
@@ -163,17 +165,17 @@ func judge(p *policy.Policy, o *Outcome) {
 		o.refuse(InvalidKey, "the key starts or ends with a space; rename it")
 	case keyErr != nil:
 		o.refuse(InvalidKey, fmt.Sprintf("%v; rename it", keyErr))
-	case hintLabel && policy.IsCSITopology(o.Key):
+	case hintLabel && keys.IsCSITopology(o.Key):
 		o.refuse(Hint, hintDetail+"the CSI driver sets this label from the machine")
-	case hintLabel && policy.IsDiscovered(o.Key) && !p.Allowed.Match(o.Key):
+	case hintLabel && keys.IsDiscovered(o.Key) && !p.Allowed.Match(o.Key):
 		o.refuse(Hint, fmt.Sprintf("%sa driver sets this label from the machine; if none runs, grant it with --%s=%s", hintDetail, policy.FlagAllowedPrefixes, o.Key))
-	case o.Kind == KindLabel && tier == policy.Restricted && !o.FromRule && !p.Allowed.Match(o.Key):
+	case o.Kind == KindLabel && tier == keys.Restricted && !o.FromRule && !p.Allowed.Match(o.Key):
 		o.refuse(NotAllowed, fmt.Sprintf("the key is restricted; grant it with --%s=%s", policy.FlagAllowedPrefixes, o.Key))
 	case valueErr == nil:
 		o.Verdict = Applied
-	case policy.Sanitize(o.Value) == o.Value:
+	case rules.Sanitize(o.Value) == o.Value:
 		o.refuse(InvalidValue, "the value has no letter or digit to keep; change it")
-	case policy.TierOf(o.Key, policy.Sanitize(o.Value)) == policy.Protected:
+	case keys.TierOf(o.Key, rules.Sanitize(o.Value)) == keys.Protected:
 		o.refuse(InvalidValue, fmt.Sprintf("%v; change it", valueErr))
 	case o.FromRule:
 		o.refuse(InvalidValue, fmt.Sprintf("%v; change it, add the filter |sanitize, or set --%s", valueErr, policy.FlagSanitizeValues))

@@ -12,13 +12,16 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 const (
-	ns      = policy.Namespace
+	ns      = keys.Namespace
 	caLabel = policy.NodeTemplatePrefix + "label/"
 	caTaint = policy.NodeTemplatePrefix + "taint/"
 	pci     = "node-restriction.kubernetes.io/pci"
@@ -36,7 +39,7 @@ type tags = map[string]string
 // policyOf takes flags, and the body of a policy file.
 func policyOf(t testing.TB, args ...string) *policy.Policy {
 	t.Helper()
-	options, flags := policy.NewOptions(facts.Specs()), pflag.NewFlagSet("", pflag.ContinueOnError)
+	options, flags := config.NewOptions(facts.Specs()), pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddLabelerFlags(flags)
 	options.AddTaggerFlags(flags)
 	if err := flags.Parse(args); err != nil {
@@ -58,7 +61,7 @@ func policyOf(t testing.TB, args ...string) *policy.Policy {
 func instanceWith(t tags) *machine.Instance {
 	instance := &machine.Instance{
 		ID: "i-0123456789abcdef0", PrivateDNSName: nodeName,
-		Facts: map[policy.FactKind]string{"instance-type": "m5d.large", "arch": "amd64", "zone": "us-east-1a", "lifecycle": "spot", "storage": "instance-store"},
+		Facts: map[rules.FactKind]string{"instance-type": "m5d.large", "arch": "amd64", "zone": "us-east-1a", "lifecycle": "spot", "storage": "instance-store"},
 		Tags:  tags{"kubernetes.io/cluster/demo": "owned", "aws:ec2launchtemplate:id": "lt-1", "aws:ec2launchtemplate:version": "1"},
 	}
 	maps.Copy(instance.Tags, t)

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -38,7 +39,7 @@ func HasTaint(node *v1.Node, key string) bool {
 // held, since the cluster may need it to come up.
 func isControlPlane(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool {
-		return keepsPodsOff(t) && slices.Contains(policy.ControlPlaneTaints(), t.Key)
+		return keepsPodsOff(t) && slices.Contains(keys.ControlPlaneTaints(), t.Key)
 	})
 }
 

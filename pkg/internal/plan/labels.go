@@ -5,7 +5,7 @@ import (
 	"maps"
 	"strings"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 func (e *edit) setLabels() {
@@ -18,13 +18,13 @@ func (e *edit) setLabels() {
 		case e.want.identity != nil:
 			// Only the cluster check has failed, perhaps by a mistake in the flags.
 			o.refuse(IdentityMismatch, "a Node that fails the identity check gets no new labels")
-			if e.phase != Running && policy.InNamespace(key) {
+			if e.phase != Running && keys.InNamespace(key) {
 				delete(e.node.Labels, key)
 			}
-		case present && policy.TierOf(key, value) == policy.Protected:
+		case present && keys.TierOf(key, value) == keys.Protected:
 			o.refuse(Protected, fmt.Sprintf("the Node's value %q marks the control plane and is never changed; remove the tag from this instance", value))
 		case present && e.uncertain && e.phase == Running:
-		case e.phase == Creating && policy.TierOf(key, o.Value) != policy.Ordinary:
+		case e.phase == Creating && keys.TierOf(key, o.Value) != keys.Ordinary:
 			// NodeRestriction runs again after mutation, and would refuse the
 			// whole registration.
 		case e.ownerChanged(o):
@@ -41,7 +41,7 @@ func (e *edit) setLabels() {
 // describesTheirs reports whether the outcome comes from an autoscaler tag and names a
 // label that the labeler did not set.
 func (e *edit) describesTheirs(o *Outcome) bool {
-	return o.fromAutoscaler && !policy.InNamespace(o.Key) && !e.record.labels.Has(o.Key)
+	return o.fromAutoscaler && !keys.InNamespace(o.Key) && !e.record.labels.Has(o.Key)
 }
 
 // noteOwner records the value of a tag that agrees with someone else's label. When
@@ -95,7 +95,7 @@ func (e *edit) tagChanged(o *Outcome) bool {
 
 func (e *edit) removeLabels() {
 	for key, value := range e.node.Labels {
-		if e.record.owns(KindLabel, key) && policy.TierOf(key, value) != policy.Protected && e.labelRevoked(key) && !e.driverNeeds(key, value) {
+		if e.record.owns(KindLabel, key) && keys.TierOf(key, value) != keys.Protected && e.labelRevoked(key) && !e.driverNeeds(key, value) {
 			e.revokeEntry(KindLabel, key)
 		}
 	}
@@ -116,7 +116,7 @@ func (e *edit) labelRevoked(key string) bool {
 	switch {
 	case e.uncertain || e.want.labels[key] != nil || e.want.isUndecided(slotOf(KindLabel, key)):
 		return false
-	case e.phase != Running && policy.InNamespace(key):
+	case e.phase != Running && keys.InNamespace(key):
 		// The kubelet registered with this namespace label, and the Node must not open with it.
 		return true
 	case e.claimsOnly && e.record.labels.Has(key):

@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -188,7 +189,7 @@ func (r Result) Opening(now time.Time) Result {
 func ForOtherNode(p *policy.Policy, node *v1.Node) Result {
 	next := editable(node)
 	liftHolds(p, next)
-	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return policy.InNamespace(key) })
+	maps.DeleteFunc(next.Labels, func(key, _ string) bool { return keys.InNamespace(key) })
 	return Result{Node: next, Changes: diff(node, next), original: node}
 }
 

@@ -7,8 +7,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 func TestJoiningNode(t *testing.T) {
@@ -90,7 +91,7 @@ func TestJoiningNode(t *testing.T) {
 			warn: []string{"invalid key: rename it", "invalid taint: write VALUE:Effect", "invalid taint: write VALUE:Effect"},
 		},
 		"every hold is lifted, and other startup taints are not": {
-			node: []string{policy.KarpenterHold + ":NoSchedule", policy.AutoscalerHold + "=true:NoExecute", "readiness.k8s.io/cni:NoSchedule"},
+			node: []string{keys.KarpenterHold + ":NoSchedule", keys.AutoscalerHold + "=true:NoExecute", "readiness.k8s.io/cni:NoSchedule"},
 			want: "readiness.k8s.io/cni:NoSchedule",
 		},
 		"hints for the autoscaler": {
@@ -268,7 +269,7 @@ func TestTaintEdits(t *testing.T) {
 
 func TestSanitizedValuesStayDistinct(t *testing.T) {
 	long := strings.Repeat("a b", 40)
-	if a, b := policy.Sanitize(long+"1"), policy.Sanitize(long+"2"); a == b || len(a) != 63 {
+	if a, b := rules.Sanitize(long+"1"), rules.Sanitize(long+"2"); a == b || len(a) != 63 {
 		t.Errorf("got %q and %q", a, b)
 	}
 }

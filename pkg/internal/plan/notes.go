@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 // NotesAnnotation holds a Node's notes, which say what its keys were before the labeler
@@ -16,7 +16,7 @@ import (
 //
 // The notes are outside the seal, so that Nodes with the same tags keep the same seal. A
 // kubelet can therefore forge them, and they never grant it a key that it cannot set.
-const NotesAnnotation = policy.Namespace + "undo"
+const NotesAnnotation = keys.Namespace + "undo"
 
 const (
 	// notesPerSlot bounds how many changes in a row can be undone.

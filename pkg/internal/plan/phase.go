@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	cloudproviderapi "k8s.io/cloud-provider/api"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -113,7 +114,7 @@ func (w *wanted) overwritesOwner(node *v1.Node) bool {
 // Node keeps such a label until a second read agrees.
 func (w *wanted) dropsNamespaceLabel(node *v1.Node) bool {
 	for key, value := range node.Labels {
-		if o := w.labels[key]; policy.InNamespace(key) && (o == nil || w.identity != nil && o.Value != value) {
+		if o := w.labels[key]; keys.InNamespace(key) && (o == nil || w.identity != nil && o.Value != value) {
 			return true
 		}
 	}

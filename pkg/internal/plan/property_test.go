@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -142,7 +143,7 @@ func TestWithoutTagsANodeLosesOnlyWhatWasSet(t *testing.T) {
 
 		// A label that was given another value is the labeler's from then on.
 		want := node.DeepCopy()
-		maps.DeleteFunc(want.Labels, func(key, value string) bool { return policy.InNamespace(key) || labelled.Labels[key] != value })
+		maps.DeleteFunc(want.Labels, func(key, value string) bool { return keys.InNamespace(key) || labelled.Labels[key] != value })
 		bare := ForNode(p, labelled, Running, twice(instanceWith(nil)), Past{}).Node
 		withoutNotes := editable(bare)
 		delete(withoutNotes.Annotations, NotesAnnotation)
@@ -164,7 +165,7 @@ func TestForgedRecordGainsAKubeletNothing(t *testing.T) {
 		labelled.Annotations[RecordAnnotation] = mustMarshal(forged)
 
 		// All tags are revoked. The grants stay, or go too.
-		p = rapid.SampledFrom([]*policy.Policy{p, {StartupTaint: policy.RegisteredHold}}).Draw(t, "next policy")
+		p = rapid.SampledFrom([]*policy.Policy{p, {StartupTaint: keys.RegisteredHold}}).Draw(t, "next policy")
 		after := ForNode(p, labelled, Running, twice(instanceWith(nil)), Past{}).Node
 		for id := range taintValues(node) {
 			if _, kept := taintValues(after)[id]; !kept {

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -20,8 +21,8 @@ import (
 // same in every version: an old release must be able to tell a newer record
 // from a kubelet that only claims to have one.
 const (
-	RecordAnnotation = policy.Namespace + "record"
-	SealLabel        = policy.SealDomain + "/record"
+	RecordAnnotation = keys.Namespace + "record"
+	SealLabel        = keys.SealDomain + "/record"
 
 	recordVersion = 1
 )
@@ -84,7 +85,7 @@ func (r record) keysOf(kind Kind) sets.Set[string] {
 
 // owns reports whether a label or an annotation is the labeler's.
 func (r record) owns(kind Kind, key string) bool {
-	return r.keysOf(kind).Has(key) || kind == KindLabel && policy.InNamespace(key)
+	return r.keysOf(kind).Has(key) || kind == KindLabel && keys.InNamespace(key)
 }
 
 func (r record) ownsSlot(slot Slot) bool {
@@ -194,7 +195,7 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 	onlyOrdinary := len(stored.Taints)+len(stored.Passed)+len(stored.Theirs) == 0
 	for _, key := range stored.Labels {
 		switch {
-		case policy.TierOf(key, "") != policy.Ordinary:
+		case keys.TierOf(key, "") != keys.Ordinary:
 			onlyOrdinary = false
 		case p.AutoscalerTags || p.Grants(key):
 			r.labels.Insert(key)
@@ -216,7 +217,7 @@ func readRecord(p *policy.Policy, node *v1.Node, planned []string) (record, Reco
 	guarded, recovered := findWitnessed(sealWitness, likely.Union(guardedOf(sets.KeySet(node.Labels))), likely)
 	maps.Copy(r.labels, guarded)
 	for key, value := range node.Labels {
-		if policy.TierOf(key, value) == policy.Restricted && p.Grants(key) && (!recovered || !isGuarded(key)) {
+		if keys.TierOf(key, value) == keys.Restricted && p.Grants(key) && (!recovered || !isGuarded(key)) {
 			r.labels.Insert(key)
 		}
 	}

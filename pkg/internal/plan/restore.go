@@ -7,7 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 // This file has the ways in which a Node's notes change its plan.
@@ -23,7 +23,7 @@ func (e *edit) theirValue(kind Kind, key string) Value {
 		return entry.Was
 	}
 	text := entry.Was.text()
-	if policy.InNamespace(key) || policy.TierOf(key, text) == policy.Protected || len(validation.IsValidLabelValue(text)) > 0 ||
+	if keys.InNamespace(key) || keys.TierOf(key, text) == keys.Protected || len(validation.IsValidLabelValue(text)) > 0 ||
 		isGuarded(key) && e.record.overwritten[key] != overwriteOf(text, time.Unix(entry.At, 0)) {
 		return Absent
 	}
@@ -48,7 +48,7 @@ func (e *edit) setEntry(o *Outcome) {
 	was, present := entries[o.Key]
 	entries[o.Key] = o.Value
 	switch owned := e.record.owns(o.Kind, o.Key); {
-	case o.Kind == KindLabel && policy.InNamespace(o.Key):
+	case o.Kind == KindLabel && keys.InNamespace(o.Key):
 	case owned && e.theirValue(o.Kind, o.Key) == valueOf(o.Value):
 		e.record.disown(o.Kind, o.Key)
 	case !owned:

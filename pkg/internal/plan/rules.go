@@ -6,13 +6,14 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // entriesOf yields each entry of a rule, with an outcome that has yet to get its key
 // and value.
-func entriesOf(rule policy.Rule) iter.Seq2[policy.Entry, Outcome] {
-	return func(yield func(policy.Entry, Outcome) bool) {
-		for i, entries := range [][]policy.Entry{rule.Labels, rule.Annotations, rule.Taints} {
+func entriesOf(rule rules.Rule) iter.Seq2[rules.Entry, Outcome] {
+	return func(yield func(rules.Entry, Outcome) bool) {
+		for i, entries := range [][]rules.Entry{rule.Labels, rule.Annotations, rule.Taints} {
 			kind := [...]Kind{KindLabel, KindAnnotation, KindTaint}[i]
 			for _, entry := range entries {
 				if !yield(entry, Outcome{Source: entry.Path, FromRule: true, RuleName: rule.Name, Kind: kind, Effect: entry.Effect, changing: entry.Formula != ""}) {
@@ -25,7 +26,7 @@ func entriesOf(rule policy.Rule) iter.Seq2[policy.Entry, Outcome] {
 
 // unmet returns a condition that keeps the rule from matching, or nil if it matches.
 // decided is false if no condition fails but the returned one depends on an unread fact.
-func unmet(rule policy.Rule, lookup policy.Lookup) (condition *policy.Condition, decided bool) {
+func unmet(rule rules.Rule, lookup rules.Lookup) (condition *rules.Condition, decided bool) {
 	for i := range rule.Match {
 		switch holds, known := rule.Match[i].Holds(lookup); {
 		case !known:
@@ -38,25 +39,25 @@ func unmet(rule policy.Rule, lookup policy.Lookup) (condition *policy.Condition,
 }
 
 // lacks is Template.Lacks for an entry's key and value together.
-func lacks(entry policy.Entry, lookup policy.Lookup) (policy.Fact, policy.Presence) {
+func lacks(entry rules.Entry, lookup rules.Lookup) (rules.Fact, rules.Presence) {
 	fact, presence := entry.Value.Lacks(lookup)
-	if inKey, ofKey := entry.Key.Lacks(lookup); ofKey == policy.Absent || presence == policy.Present {
+	if inKey, ofKey := entry.Key.Lacks(lookup); ofKey == rules.Absent || presence == rules.Present {
 		return inKey, ofKey
 	}
 	return fact, presence
 }
 
-func fromRule(index int, rule policy.Rule, instance *machine.Instance) []Outcome {
+func fromRule(index int, rule rules.Rule, instance *machine.Instance) []Outcome {
 	if condition, _ := unmet(rule, instance.Fact); condition != nil {
 		return nil
 	}
 	var outcomes []Outcome
 	for entry, o := range entriesOf(rule) {
-		var ofKey, ofValue policy.Presence
+		var ofKey, ofValue rules.Presence
 		o.rule = index
 		o.Key, ofKey = entry.Key.Expand(instance.Fact)
 		o.Value, ofValue = entry.Value.Expand(instance.Fact)
-		if ofKey != policy.Present || ofValue != policy.Present {
+		if ofKey != rules.Present || ofValue != rules.Present {
 			continue
 		}
 		if !entry.Key.KeepsDomain(o.Key) {
@@ -77,22 +78,22 @@ func Unmatched(p *policy.Policy, instance *machine.Instance) []Outcome {
 		}
 		if condition, _ := unmet(rule, instance.Fact); condition != nil {
 			switch value, presence := instance.Fact(condition.Fact); presence {
-			case policy.Present:
+			case rules.Present:
 				add(rule.Path, NoMatch, fmt.Sprintf("%s, and is %q", condition, value))
-			case policy.Absent:
+			case rules.Absent:
 				add(rule.Path, NoMatch, fmt.Sprintf("%s, and the instance has none", condition))
-			case policy.Unread:
+			case rules.Unread:
 				add(rule.Path, Unread, fmt.Sprintf("%s, and %s", condition, whyUnread(instance)))
 			}
 			continue
 		}
 		for entry := range entriesOf(rule) {
 			switch fact, presence := lacks(entry, instance.Fact); presence {
-			case policy.Absent:
+			case rules.Absent:
 				add(entry.Path, NoFact, fmt.Sprintf("the instance has no %s", fact))
-			case policy.Unread:
+			case rules.Unread:
 				add(entry.Path, Unread, fmt.Sprintf("it needs %s, and %s", fact, whyUnread(instance)))
-			case policy.Present:
+			case rules.Present:
 			}
 		}
 	}

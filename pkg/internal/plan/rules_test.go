@@ -11,11 +11,12 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // Whatever a rule yields from a partial read, it also yields from the whole one.
 func TestNothingFiresBecauseAFactIsUnread(t *testing.T) {
-	kinds := []policy.FactKind{policy.FactTag, policy.FactGroupTag, policy.FactNodegroupTag, "subnet-tag"}
+	kinds := []rules.FactKind{rules.FactTag, rules.FactGroupTag, rules.FactNodegroupTag, "subnet-tag"}
 	body := "rules:\n"
 	for i, kind := range kinds {
 		for j, test := range []string{"{notIn: ['1']}", "{exists: false}", "{exists: true}", "{like: '*'}", "{max: 1}"} {
@@ -33,18 +34,18 @@ func TestNothingFiresBecauseAFactIsUnread(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		someTags := rapid.MapOf(rapid.Just("K"), rapid.SampledFrom([]string{"", "1", "2"}))
 		whole := instanceWith(someTags.Draw(t, "tags"))
-		whole.Related = map[policy.FactKind]tags{}
+		whole.Related = map[rules.FactKind]tags{}
 		for _, kind := range kinds[1:] {
 			whole.Related[kind] = someTags.Draw(t, string(kind))
 		}
 		part := *whole
 		part.Related = maps.Clone(whole.Related)
 		for _, kind := range rapid.SliceOfN(rapid.SampledFrom(kinds), 1, 4).Draw(t, "unread") {
-			if kind == policy.FactTag {
+			if kind == rules.FactTag {
 				// Without its tags, nothing names the instance's group or node group.
-				part.Tags, part.Related[policy.FactGroupTag], part.Related[policy.FactNodegroupTag] = nil, nil, nil
+				part.Tags, part.Related[rules.FactGroupTag], part.Related[rules.FactNodegroupTag] = nil, nil, nil
 			} else {
-				part.Related[kind], part.Unread = nil, append(part.Unread, policy.Fact{Kind: kind})
+				part.Related[kind], part.Unread = nil, append(part.Unread, rules.Fact{Kind: kind})
 			}
 		}
 		for _, change := range yields(&part) {
@@ -62,7 +63,7 @@ func TestExplainNamesTheRuleAndTheCondition(t *testing.T) {
 - {match: {'subnet-tag:A': a, 'tag:A': {like: 'a*'}}, labels: {a: b}}
 - {annotations: {a: '${tag:A}', b: '${subnet-tag:A|default:a}'}}`)
 	instance := instanceWith(tags{"Size": "4"})
-	instance.Unread = []policy.Fact{{Kind: "subnet-tag"}}
+	instance.Unread = []rules.Fact{{Kind: "subnet-tag"}}
 	var got string
 	for _, o := range Unmatched(p, instance) {
 		got += fmt.Sprintf("%s: %s: %s\n", o.Origin(), o.Verdict, o.Detail)
@@ -126,7 +127,7 @@ func TestAnnotationsAreOwnedLikeLabels(t *testing.T) {
 func TestTemplates(t *testing.T) {
 	variant := func(zone string) *machine.Instance {
 		instance := instanceWith(tags{ns + "team": "ml"})
-		instance.Facts["zone"], instance.Unread = zone, []policy.Fact{{Kind: "tenancy"}}
+		instance.Facts["zone"], instance.Unread = zone, []rules.Fact{{Kind: "tenancy"}}
 		return instance
 	}
 	full := tags{}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	kubeletapis "k8s.io/kubelet/pkg/apis"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 // The seal's value is DIGEST.WITNESS. The digest is a hash of the record's text. The
@@ -28,7 +28,7 @@ const (
 
 // isGuarded reports whether the key is restricted and is not one that a kubelet may set.
 func isGuarded(key string) bool {
-	return policy.TierOf(key, "") == policy.Restricted && !kubeletapis.IsKubeletLabel(key)
+	return keys.TierOf(key, "") == keys.Restricted && !kubeletapis.IsKubeletLabel(key)
 }
 
 func guardedOf(keys sets.Set[string]) sets.Set[string] {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -58,13 +59,13 @@ func fromAutoscalerTag(tag, value string) (Outcome, bool) {
 		return Outcome{}, false
 	case "label":
 		// Sanitizing must not turn a misplaced taint into a label.
-		if policy.IsTaintValue(value) {
+		if keys.IsTaintValue(value) {
 			outcome.refuse(Misspelt, fmt.Sprintf("this is a taint under the label prefix; rename the tag to %q",
 				policy.NodeTemplatePrefix+"taint/"+strings.TrimPrefix(key, "taint/")))
 		}
 	case "taint":
 		outcome.Kind = KindTaint
-		taintValue, effect, err := policy.ParseTaintValue(value)
+		taintValue, effect, err := keys.ParseTaintValue(value)
 		if err != nil {
 			outcome.refuse(InvalidTaint, err.Error())
 			break

@@ -13,6 +13,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // TemplateTag is a node-template tag that a group lacks, or has with another value.
@@ -95,14 +96,14 @@ func forecast(p *policy.Policy, instance *machine.Instance) (map[string]Template
 			if condition != nil {
 				fact = condition.Fact
 			}
-			if o.Kind == KindAnnotation || presence == policy.Absent || presence == policy.Present && condition == nil {
+			if o.Kind == KindAnnotation || presence == rules.Absent || presence == rules.Present && condition == nil {
 				continue
 			}
 			unknown = append(unknown, Unknowable{Cause: o.Origin(), Detail: fmt.Sprintf("%s is not known before launch", fact)})
 			key, ofKey := entry.Key.Expand(instance.Fact)
 			yields := func(winner *Outcome) bool {
 				return winner.Kind == o.Kind && winner.Effect == o.Effect && (!winner.FromRule || winner.rule <= i) &&
-					(winner.Key == key || ofKey == policy.Unread && entry.Key.CouldYieldKey(winner.Key))
+					(winner.Key == key || ofKey == rules.Unread && entry.Key.CouldYieldKey(winner.Key))
 			}
 			maps.DeleteFunc(want.labels, func(_ string, winner *Outcome) bool { return yields(winner) })
 			maps.DeleteFunc(want.taints, func(_ taintID, winner *Outcome) bool { return yields(winner) })

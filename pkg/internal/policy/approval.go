@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 // ApprovalForms says how to write an approved change, for error messages.
@@ -33,9 +35,9 @@ type Approvals []Edit
 func ParseApproval(entry string) (Edit, error) {
 	var e Edit
 	text := entry
-	if withoutDash := strings.TrimSuffix(entry, "-"); IsTaintValue(withoutDash) {
+	if withoutDash := strings.TrimSuffix(entry, "-"); keys.IsTaintValue(withoutDash) {
 		// IsTaintValue has ruled out an error.
-		text, e.Effect, _ = ParseTaintValue(withoutDash)
+		text, e.Effect, _ = keys.ParseTaintValue(withoutDash)
 		e.Removes = withoutDash != entry
 	}
 	key, value, hasValue := strings.Cut(text, "=")
@@ -49,7 +51,7 @@ func ParseApproval(entry string) (Edit, error) {
 		return Edit{}, fmt.Errorf("a colon comes only before NoSchedule, PreferNoSchedule or NoExecute; %s", ApprovalForms)
 	case strings.Contains(e.Value, ","):
 		return Edit{}, fmt.Errorf("a value with a comma is approved with KEY=*; %s", ApprovalForms)
-	case CheckKey(e.Key) != nil:
+	case keys.CheckKey(e.Key) != nil:
 		return Edit{}, fmt.Errorf("%q is not a valid key; %s", e.Key, ApprovalForms)
 	case e.Effect == "" && !hasValue && !e.Removes:
 		return Edit{}, fmt.Errorf("it names no change; %s", ApprovalForms)

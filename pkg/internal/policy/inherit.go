@@ -5,6 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // AWS and other controllers find resources, or take labels, by these tags. The tagger
@@ -17,9 +20,9 @@ var (
 )
 
 func isReservedTag(key string) bool {
-	domain, _ := splitKey(key)
-	return slices.Contains(reservedKeys, key) || hasAnyPrefix(strings.ToLower(key), awsPrefixes...) ||
-		hasAnyPrefix(key, reservedPrefixes...) || within(domain, reservedDomains...)
+	domain, _ := keys.Split(key)
+	return slices.Contains(reservedKeys, key) || keys.HasAnyPrefix(strings.ToLower(key), awsPrefixes...) ||
+		keys.HasAnyPrefix(key, reservedPrefixes...) || keys.IsWithin(domain, reservedDomains...)
 }
 
 // TagPattern selects tags to inherit. In it, * stands for any text and ? for one character.
@@ -28,14 +31,15 @@ type TagPattern struct {
 	glob *regexp.Regexp
 }
 
-func parseTagPattern(entry string) (TagPattern, error) {
-	if err := checkTagKey(entry); err != nil {
+// ParseTagPattern parses one entry of the tags to inherit.
+func ParseTagPattern(entry string) (TagPattern, error) {
+	if err := CheckTagKey(entry); err != nil {
 		return TagPattern{}, err
 	}
 	if strings.Contains(entry, "=") {
 		return TagPattern{}, errors.New("an inherited tag keeps its key; to rename one, write NEW: ${group-tag:OLD} under instanceTags. To match a '=' in a key, write '?'")
 	}
-	glob, err := compileGlobs(entry)
+	glob, err := rules.CompileGlobs(entry)
 	return TagPattern{Text: entry, glob: glob}, err
 }
 

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // EC2's limits on tags. Keys that start with "aws:" are not counted.
@@ -62,39 +63,14 @@ const (
 // InstanceTag is one tag that the tagger maintains.
 type InstanceTag struct {
 	Key   string
-	Value Template
+	Value rules.Template
 
-	// origin names the flag entry or the place in the file that asked for it.
-	origin string
+	// Origin names the flag entry or the place in the file that asked for it.
+	Origin string
 }
 
-func parseResourceType(entry string) (ResourceType, error) {
-	valid := []string{string(ResourceInstance), string(ResourceVolume), string(ResourceNetworkInterface)}
-	if !slices.Contains(valid, entry) {
-		return "", unknownName("resource", entry, valid)
-	}
-	return ResourceType(entry), nil
-}
-
-// parseTaggerLabel parses LABEL or LABEL=TAGKEY.
-func parseTaggerLabel(entry string) (InstanceTag, error) {
-	label, key, renamed := strings.Cut(entry, "=")
-	label, key = strings.TrimSpace(label), strings.TrimSpace(key)
-	if !renamed {
-		key = label
-	}
-	if err := CheckKey(label); err != nil {
-		return InstanceTag{}, fmt.Errorf("invalid label key %q: %w", label, err)
-	}
-	return InstanceTag{
-		Key:    key,
-		Value:  Template{literals: []string{"", ""}, references: []reference{{fact: Fact{Kind: FactLabel, Key: label}}}},
-		origin: fmt.Sprintf("--%s: %q", FlagTaggerLabels, entry),
-	}, nil
-}
-
-// checkTagKey checks what holds for any key that the tagger is to write.
-func checkTagKey(key string) error {
+// CheckTagKey checks what holds for any key that the tagger is to write.
+func CheckTagKey(key string) error {
 	switch {
 	case key == "" || utf8.RuneCountInString(key) > MaxTagKeyLength:
 		return fmt.Errorf("a tag key has 1 to %d characters", MaxTagKeyLength)
@@ -106,10 +82,10 @@ func checkTagKey(key string) error {
 	return nil
 }
 
-// checkTagValue refuses a value that comes from the cluster for a key whose value
+// CheckTagValue refuses a value that comes from the cluster for a key whose value
 // grants something. A kubelet chooses most of its labels, and anyone those of a pod.
-func (p *Policy) checkTagValue(tag InstanceTag) error {
-	switch fromCluster := slices.ContainsFunc(tag.Value.Facts(), Fact.isFromNode); {
+func (p *Policy) CheckTagValue(tag InstanceTag) error {
+	switch fromCluster := slices.ContainsFunc(tag.Value.Facts(), rules.Fact.IsFromNode); {
 	case fromCluster && tag.Key == NameTag:
 		return fmt.Errorf("tag %q is reserved for values from AWS, since people and tools find machines by it; choose another tag key", tag.Key)
 	case fromCluster && p.reads(tag.Key):
@@ -125,7 +101,7 @@ func (p *Policy) readsItself(start InstanceTag) bool {
 	reached := sets.New[string]()
 	for todo := []InstanceTag{start}; len(todo) > 0; todo = todo[1:] {
 		for _, fact := range todo[0].Value.Facts() {
-			if tag, written := p.instanceTag(fact.Key); fact.Kind == FactTag && written && !reached.Has(fact.Key) {
+			if tag, written := p.instanceTag(fact.Key); fact.Kind == rules.FactTag && written && !reached.Has(fact.Key) {
 				reached.Insert(fact.Key)
 				todo = append(todo, tag)
 			}
@@ -140,21 +116,6 @@ func (p *Policy) instanceTag(key string) (InstanceTag, bool) {
 		return InstanceTag{}, false
 	}
 	return p.InstanceTags[i], true
-}
-
-// checkInstanceTags runs once the flags and the file are both read, because
-// either may name a tag that the other one reads.
-func (p *Policy) checkInstanceTags(found *Problems) {
-	slices.SortStableFunc(p.InstanceTags, func(a, b InstanceTag) int { return strings.Compare(a.Key, b.Key) })
-	for i, tag := range p.InstanceTags {
-		found.add(tag.origin, cmp.Or(checkTagKey(tag.Key), p.checkTagValue(tag)))
-		if i > 0 && p.InstanceTags[i-1].Key == tag.Key {
-			found.add(tag.origin, fmt.Errorf("tag %q is already set by %s", tag.Key, p.InstanceTags[i-1].origin))
-		}
-		if slices.ContainsFunc(p.Inherited, func(pattern TagPattern) bool { return pattern.Text == tag.Key }) {
-			found.add(tag.origin, fmt.Errorf("tag %q is already set by --%s", tag.Key, FlagTaggerInherit))
-		}
-	}
 }
 
 // HasTags reports whether the tagger has anything to write.
@@ -179,8 +140,8 @@ func (p *Policy) Writes(tagKey string) bool {
 // read by the policy.
 func (p *Policy) Guards(tagKey string) bool {
 	tag, named := p.instanceTag(tagKey)
-	return !named || tagKey == NameTag || p.reads(tagKey) || slices.ContainsFunc(tag.Value.Facts(), func(fact Fact) bool {
-		return fact.Key != "" && !slices.Contains([]FactKind{FactTag, FactLabel, FactAnnotation}, fact.Kind)
+	return !named || tagKey == NameTag || p.reads(tagKey) || slices.ContainsFunc(tag.Value.Facts(), func(fact rules.Fact) bool {
+		return fact.Key != "" && !slices.Contains([]rules.FactKind{rules.FactTag, rules.FactLabel, rules.FactAnnotation}, fact.Kind)
 	})
 }
 
@@ -194,7 +155,7 @@ func (p *Policy) PodLabels() []string {
 	keys := sets.New[string]()
 	for _, tag := range p.InstanceTags {
 		for _, fact := range tag.Value.Facts() {
-			if fact.Kind == FactPodLabel {
+			if fact.Kind == rules.FactPodLabel {
 				keys.Insert(fact.Key)
 			}
 		}

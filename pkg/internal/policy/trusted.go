@@ -4,6 +4,9 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // TagKeys is a set of tag keys.
@@ -15,16 +18,12 @@ type TagKeys struct {
 // TrustedTags returns the keys of the tags that can give a Node a label, an annotation
 // or a taint, on whichever resource they are.
 func (p *Policy) TrustedTags() TagKeys {
-	exact, starts := sets.New[string](), sets.New(Namespace)
+	exact, starts := sets.New[string](), sets.New(keys.Namespace)
 	for _, prefix := range p.Allowed {
-		key := prefix.name
-		if prefix.domain != "" {
-			key = prefix.domain + "/" + key
-		}
-		if prefix.wildcard {
-			starts.Insert(key)
-		} else {
+		if key, isWholeKey := prefix.Start(); isWholeKey {
 			exact.Insert(key)
+		} else {
+			starts.Insert(key)
 		}
 	}
 	for _, imported := range p.Imports {
@@ -32,14 +31,14 @@ func (p *Policy) TrustedTags() TagKeys {
 	}
 	// The tagger can pass a tag on under a key that is read, so its sources count too.
 	for _, fact := range p.Facts() {
-		if fact.Key != "" && !fact.isFromNode() {
+		if fact.Key != "" && !fact.IsFromNode() {
 			exact.Insert(fact.Key)
 		}
 	}
 	if p.AutoscalerTags {
 		starts.Insert(NodeTemplatePrefix)
 	}
-	if p.NodegroupTags || p.Uses(FactNodegroupTag) {
+	if p.NodegroupTags || p.Uses(rules.FactNodegroupTag) {
 		exact.Insert(NodegroupNameTag, NodegroupClusterTag)
 	}
 	exact.Insert(ClusterNameTags...)
@@ -50,5 +49,5 @@ func (p *Policy) TrustedTags() TagKeys {
 		starts.Insert(ClusterTagPrefix)
 	}
 	// Nobody can write a key that starts with aws:.
-	return TagKeys{Exact: slices.DeleteFunc(sets.List(exact), func(key string) bool { return hasAnyPrefix(key, "aws:") }), Starts: sets.List(starts)}
+	return TagKeys{Exact: slices.DeleteFunc(sets.List(exact), func(key string) bool { return keys.HasAnyPrefix(key, "aws:") }), Starts: sets.List(starts)}
 }

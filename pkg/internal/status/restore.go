@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 )
@@ -78,7 +79,7 @@ func stateIn(configMap *v1.ConfigMap) (rollout.State, error) {
 	}
 	if json.Unmarshal([]byte(configMap.Data[startupTaintKey]), &state.StartupTaint) != nil && err == nil {
 		// An earlier release wrote the status, and its settings name its key.
-		state.StartupTaint.Key = policy.RegisteredHold
+		state.StartupTaint.Key = keys.RegisteredHold
 		if key, set := s.Settings.Flags[policy.FlagStartupTaint]; set {
 			state.StartupTaint.Key = strings.Join(key, "")
 		}

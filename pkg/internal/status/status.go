@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
@@ -74,7 +75,7 @@ type Release struct {
 	Kubernetes version.Minor `json:"kubernetes,omitempty"`
 	// Leader is the lease's holder. It is empty without leader election.
 	Leader   string          `json:"leader,omitempty"`
-	Settings policy.Settings `json:"settings"`
+	Settings config.Settings `json:"settings"`
 	// PolicyLeftOut is set if the policy file is too large for a ConfigMap.
 	PolicyLeftOut bool `json:"policyLeftOut,omitempty"`
 }

@@ -25,8 +25,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -185,7 +187,7 @@ func Client(server *fakeaws.Server, m *metrics.Metrics) *awsapi.Client {
 // Policy takes flags, and then perhaps the body of a policy file.
 func Policy(t *testing.T, args ...string) *policy.Policy {
 	t.Helper()
-	options, flags := policy.NewOptions(facts.Specs()), pflag.NewFlagSet("", pflag.ContinueOnError)
+	options, flags := config.NewOptions(facts.Specs()), pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddLabelerFlags(flags)
 	options.AddTaggerFlags(flags)
 	if err := flags.Parse(args); err != nil {
@@ -193,7 +195,7 @@ func Policy(t *testing.T, args ...string) *policy.Policy {
 	}
 	if flags.NArg() > 0 {
 		options.ConfigFile = filepath.Join(t.TempDir(), "policy.yaml")
-		content := "apiVersion: " + policy.Namespace + "v1alpha1\nkind: NodeLabelerConfiguration\n" + flags.Arg(0)
+		content := "apiVersion: " + keys.Namespace + "v1alpha1\nkind: NodeLabelerConfiguration\n" + flags.Arg(0)
 		if err := os.WriteFile(options.ConfigFile, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}

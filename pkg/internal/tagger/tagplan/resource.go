@@ -12,6 +12,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // Resource is something in EC2 that has tags.
@@ -93,21 +94,21 @@ func ForResource(p *policy.Policy, in Input) Result {
 	for _, want := range Values(p, in.Sources, in.Claims) {
 		actual, present := in.Actual[want.Key]
 		claim, ours := in.Claims[want.Key]
-		if problem := in.checkTag(want.Key, want.Value, present || room > 0); want.Presence == policy.Present && problem != "" {
+		if problem := in.checkTag(want.Key, want.Value, present || room > 0); want.Presence == rules.Present && problem != "" {
 			r.Problems = append(r.Problems, fmt.Sprintf("tag %q on %s: %s", want.Key, in.Resource.ID, problem))
-			want.Presence = policy.Absent
+			want.Presence = rules.Absent
 		} else if in.wouldRelabel(p, want) {
 			r.Problems = append(r.Problems, fmt.Sprintf("tag %q on %s: someone else has set it to %q and the labeler reads it, so it is not replaced with %q; "+
 				"delete the tag to hand it to the tagger, or have the tagger write another key", want.Key, in.Resource.ID, actual, want.Value))
 			// The tag and any claim on it stay as they are, as for a source that cannot be read.
-			want.Presence = policy.Unread
+			want.Presence = rules.Unread
 		} else {
 			r.Values = append(r.Values, want)
 		}
 
 		switch {
-		case want.Presence == policy.Unread:
-		case want.Presence == policy.Absent:
+		case want.Presence == rules.Unread:
+		case want.Presence == rules.Absent:
 			ours = ours && r.undo(want.Key, claim, in.Actual)
 		case present && actual == want.Value:
 			// A tag that already had this value, as from a launch template, does not become the
@@ -177,7 +178,7 @@ func (r Result) Writes() map[string]string {
 // labeler reads. That would change the Node, and taking the tagger out again would not undo it.
 func (in Input) wouldRelabel(p *policy.Policy, want Value) bool {
 	actual, present := in.Actual[want.Key]
-	if want.Presence != policy.Present || !present || actual == want.Value {
+	if want.Presence != rules.Present || !present || actual == want.Value {
 		return false
 	}
 	if claim, claimed := in.Claims[want.Key]; claimed && claim.covers(actual) {

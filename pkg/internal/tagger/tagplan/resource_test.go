@@ -14,6 +14,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 )
 
@@ -76,9 +77,9 @@ func TestOneTag(t *testing.T) {
 
 func TestInheritedKeys(t *testing.T) {
 	instance := instanceWith(tags{"Own": "x"})
-	instance.Related = map[policy.FactKind]map[string]string{
-		policy.FactGroupTag:     {"Team": "group", "Name": "n", "kubernetes.io/cluster/other": "owned", "eks:nodegroup-name": "a", "Fixed": "group"},
-		policy.FactNodegroupTag: {"Team": "pool", "billing:code": "7", "karpenter.sh/discovery": "a"},
+	instance.Related = map[rules.FactKind]map[string]string{
+		rules.FactGroupTag:     {"Team": "group", "Name": "n", "kubernetes.io/cluster/other": "owned", "eks:nodegroup-name": "a", "Fixed": "group"},
+		rules.FactNodegroupTag: {"Team": "pool", "billing:code": "7", "karpenter.sh/discovery": "a"},
 	}
 	for patterns, want := range map[string]string{
 		"*":         "map[Fixed:mine Team:group billing:code:7]",
@@ -180,7 +181,7 @@ func TestSomeoneElsesValueOfATagThatTheLabelerReadsStays(t *testing.T) {
 		"read only by the tagger": {reader: "instanceTags: {Copy: '${tag:Team}'}", actual: tags{"Team": "finance"}, written: true},
 	} {
 		instance := instanceWith(nil)
-		instance.Related = map[policy.FactKind]tags{policy.FactGroupTag: {"Team": "ml"}}
+		instance.Related = map[rules.FactKind]tags{rules.FactGroupTag: {"Team": "ml"}}
 		got := ForResource(testbed.Policy(t, inherit, test.reader), Input{
 			Sources:  Sources{Node: nodeWith(nil), Instance: instance},
 			Resource: Resource{Type: cmp.Or(test.resource, policy.ResourceInstance)}, Actual: test.actual, Claims: test.claims,

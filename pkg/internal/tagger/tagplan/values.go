@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
 // multiple is the value of a pod label on which a Node's pods differ.
@@ -29,9 +30,9 @@ type Sources struct {
 // Value is what one tag should be.
 type Value struct {
 	Key, Value string
-	Presence   policy.Presence
+	Presence   rules.Presence
 	// Facts are those that gave the value, or else those that are absent or unread.
-	Facts []policy.Fact
+	Facts []rules.Fact
 }
 
 // Values returns the value of each tag that is configured, that can be inherited,
@@ -40,9 +41,9 @@ func Values(p *policy.Policy, from Sources, claims Claims) []Value {
 	var values []Value
 	for _, tag := range p.InstanceTags {
 		v := Value{Key: tag.Key, Facts: tag.Value.Facts()}
-		if v.Value, v.Presence = tag.Value.Expand(from.fact); v.Presence != policy.Present {
+		if v.Value, v.Presence = tag.Value.Expand(from.fact); v.Presence != rules.Present {
 			lacking, _ := tag.Value.Lacks(from.fact)
-			v.Facts = []policy.Fact{lacking}
+			v.Facts = []rules.Fact{lacking}
 		}
 		values = append(values, v)
 	}
@@ -69,41 +70,41 @@ func Values(p *policy.Policy, from Sources, claims Claims) []Value {
 }
 
 // inheritedFrom lists where inherited tags come from. The first that has a tag wins.
-var inheritedFrom = []policy.FactKind{policy.FactGroupTag, policy.FactNodegroupTag}
+var inheritedFrom = []rules.FactKind{rules.FactGroupTag, rules.FactNodegroupTag}
 
 // inherit returns the value of an inherited tag. It stops at a source that is unread,
 // since that source may have the tag.
 func inherit(instance *machine.Instance, key string) Value {
 	absent := Value{Key: key}
 	for _, kind := range inheritedFrom {
-		fact := policy.Fact{Kind: kind, Key: key}
-		if value, presence := instance.Fact(fact); presence != policy.Absent {
-			return Value{Key: key, Value: value, Presence: presence, Facts: []policy.Fact{fact}}
+		fact := rules.Fact{Kind: kind, Key: key}
+		if value, presence := instance.Fact(fact); presence != rules.Absent {
+			return Value{Key: key, Value: value, Presence: presence, Facts: []rules.Fact{fact}}
 		}
 		absent.Facts = append(absent.Facts, fact)
 	}
 	return absent
 }
 
-func (s Sources) fact(fact policy.Fact) (string, policy.Presence) {
+func (s Sources) fact(fact rules.Fact) (string, rules.Presence) {
 	var value string
 	var found bool
-	if fact.IsTaggersOwn() {
-		return "", policy.Absent
+	if policy.IsTaggersOwn(fact) {
+		return "", rules.Absent
 	}
 	switch fact.Kind {
-	case policy.FactLabel:
+	case rules.FactLabel:
 		value, found = s.Node.Labels[fact.Key]
-	case policy.FactAnnotation:
+	case rules.FactAnnotation:
 		value, found = s.Node.Annotations[fact.Key]
-	case policy.FactPodLabel:
+	case rules.FactPodLabel:
 		if value, found = s.PodLabels[fact.Key]; !found && s.PodsUnread {
-			return "", policy.Unread
+			return "", rules.Unread
 		}
 	default:
 		return s.Instance.Fact(fact)
 	}
-	return value, policy.PresentIf(found)
+	return value, rules.PresentIf(found)
 }
 
 // daemonSetAnnotation is how the Cluster Autoscaler is told that a pod comes with each Node.

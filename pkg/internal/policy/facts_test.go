@@ -1,9 +1,0 @@
-package policy_test
-
-import (
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
-)
-
-// The tests inside the package cannot import facts, which imports the package.
-func init() { policy.TestFacts = facts.Specs() }
