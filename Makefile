@@ -134,9 +134,10 @@ demo: ## Label a few Nodes on a local API server. KEEP=1 leaves it up to explore
 	@go build -o bin/demo ./tests/demo
 	@exec bin/demo $(if $(filter-out 0,$(KEEP)),-keep)
 
-bench: ## Measure against the baselines, in about an hour. Takes CASES and RUNS.
+bench: ## Measure against the baselines, in about an hour. Takes CASES, RUNS and BESIDE.
+	go test -run '^$$' -bench Rename -benchtime 3s ./pkg/internal/labeler
 	go build -o bin/bench ./tests/bench
-	exec bin/bench -cases '$(CASES)' -runs $(RUNS)
+	exec bin/bench -cases '$(CASES)' -runs $(RUNS) -beside '$(BESIDE)'
 
 version: ## Print the version.
 	@echo $(VERSION)

@@ -28,7 +28,7 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
-# To tell whether a NoExecute taint would evict a pod from a held Node.
+# To tell whether a NoExecute taint would evict a pod from a held Node, and where else its own pod could run.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]
@@ -228,6 +228,10 @@ spec:
       - name: aws-cloud-controller-manager
         image: "localhost/aws-node-labeler:v0.3.0"
         env:
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
         - name: NODE_NAME
           valueFrom:
             fieldRef:

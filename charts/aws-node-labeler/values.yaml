@@ -34,16 +34,15 @@ nodeLabeler:
   # Standalone mode needs it. In-process, it defaults to the ID that the stock program finds.
   clusterID: ""
   dryRun: false
-  # How many running Nodes may lose or change a label, an annotation or a taint in 10
-  # minutes, such as 10% or 5. Set it: without a limit, a mistake reaches every Node.
-  # Leaving it out later keeps the last limit, and 100% turns it off.
+  # How many running Nodes may be disrupted in 10 minutes before the labeler pauses, such as
+  # 10% or 5. If this is empty, the limit is the last one that was set, or else 10%.
   maxDisruption: ""
-  # The same for each Auto Scaling group or Karpenter NodePool by itself, such as 50%.
+  # The same for each Auto Scaling group or Karpenter NodePool by itself. Its default is 50%.
   maxPoolDisruption: ""
-  # Changes that pass the limits, such as ["example.com/team-", "spot:NoSchedule"].
+  # Changes that do not count against the limits, such as ["example.com/team-", "spot:NoSchedule"].
   # kubectl node-labeler plan prints the entries for a change.
   approvedChanges: []
-  # Keys to take over where a Node already has the planned value. Written like allowedPrefixes.
+  # Keys to take over from whoever set them, so that they go with their tags. Written like allowedPrefixes.
   adopt: []
   # The policy file: its fields (apiVersion and kind are added), or its whole
   # text, as from --set-file nodeLabeler.policy=policy.yaml. A change rolls the pods.

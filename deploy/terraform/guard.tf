@@ -9,7 +9,7 @@ locals {
     [for entry in local.lists.imports : trimspace(replace(entry, "/=[^=]*$/", ""))],
     [for fact in local.facts : fact[1] if fact[1] != "" && !contains(local.tables.nodeFacts, fact[0])],
     local.reads_nodegroups ? ["eks:nodegroup-name"] : [],
-    ["kubernetes.io/cluster/${var.cluster_name}"],
+    ["kubernetes.io/cluster/${var.cluster_name}", "kops.k8s.io/detached-from-asg"],
     local.tables.clusterNameTags[*].key,
   )
   any_trusted = { "ForAnyValue:StringLike" = { "aws:TagKeys" = distinct(concat(

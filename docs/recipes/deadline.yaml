@@ -2,8 +2,6 @@
 # Capacity Block. UltraServers go 30 minutes earlier still, so allow for that.
 # A Node without the label does not match Gt. So tag an empty group with a value for
 # cluster-autoscaler.
-# With a limit, add example.com/deadline=* to approvedChanges, since a whole block is extended at
-# once.
 apiVersion: tags.ec2.aws.amazon.com/v1alpha1
 kind: NodeLabelerConfiguration
 rules:

@@ -2,8 +2,6 @@
 # long as others have room. Karpenter's instances are in no group, and it finds their drift
 # itself.
 nodeLabeler:
-  # A new launch template makes a whole group outdated at once, which must not count as a mistake.
-  approvedChanges: ["example.com/outdated:PreferNoSchedule"]
   policy:
     rules:
     - name: outdated

@@ -33,6 +33,7 @@ require (
 	k8s.io/cloud-provider v0.34.13
 	k8s.io/cloud-provider-aws v1.34.4
 	k8s.io/component-base v0.34.13
+	k8s.io/component-helpers v0.34.13
 	k8s.io/controller-manager v0.34.13
 	k8s.io/klog/v2 v2.140.0
 	k8s.io/kubelet v0.34.13
@@ -134,7 +135,6 @@ require (
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	gopkg.in/warnings.v0 v0.1.2 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
-	k8s.io/component-helpers v0.34.13 // indirect
 	k8s.io/kms v0.34.13 // indirect
 	k8s.io/kube-openapi v0.0.0-20250710124328-f3f2b991d03b // indirect
 	sigs.k8s.io/apiserver-network-proxy/konnectivity-client v0.31.2 // indirect

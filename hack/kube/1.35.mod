@@ -33,6 +33,7 @@ require (
 	k8s.io/cloud-provider v0.35.12
 	k8s.io/cloud-provider-aws v1.35.3
 	k8s.io/component-base v0.35.12
+	k8s.io/component-helpers v0.35.12
 	k8s.io/controller-manager v0.35.12
 	k8s.io/klog/v2 v2.140.0
 	k8s.io/kubelet v0.35.12
@@ -134,7 +135,6 @@ require (
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	gopkg.in/warnings.v0 v0.1.2 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
-	k8s.io/component-helpers v0.35.12 // indirect
 	k8s.io/kms v0.35.12 // indirect
 	k8s.io/kube-openapi v0.0.0-20250910181357-589584f1c912 // indirect
 	sigs.k8s.io/apiserver-network-proxy/konnectivity-client v0.31.2 // indirect

@@ -33,6 +33,7 @@ require (
 	k8s.io/cloud-provider v0.36.8
 	k8s.io/cloud-provider-aws v1.36.2
 	k8s.io/component-base v0.36.8
+	k8s.io/component-helpers v0.36.8
 	k8s.io/controller-manager v0.36.8
 	k8s.io/klog/v2 v2.140.0
 	k8s.io/kubelet v0.36.8
@@ -134,7 +135,6 @@ require (
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	gopkg.in/warnings.v0 v0.1.2 // indirect
 	gopkg.in/yaml.v3 v3.0.1 // indirect
-	k8s.io/component-helpers v0.36.8 // indirect
 	k8s.io/kms v0.36.8 // indirect
 	k8s.io/kube-openapi v0.0.0-20260317180543-43fb72c5454a // indirect
 	k8s.io/streaming v0.36.8 // indirect

@@ -60,8 +60,10 @@ func (m *manager) constructor(name string, built func() runner) app.ControllerIn
 				return nil, false, err
 			}
 			m.leading.Do(func() {
-				m.status.Release.Leader, m.status.Successor = m.term.begin(ctx)
-				m.term.run(ctx, m.status.Run)
+				m.term.run(ctx, func(ctx context.Context) {
+					m.status.Release.Leader = m.term.identity(ctx)
+					m.status.Run(ctx)
+				})
 				m.term.run(ctx, func(ctx context.Context) { m.sender.Run(ctx, events.CoreV1()) })
 				m.term.run(ctx, m.store.Resync)
 			})

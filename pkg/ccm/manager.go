@@ -24,8 +24,11 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
 )
 
-// nodeNameVariable names the Node that the pod runs on. The chart sets it.
-const nodeNameVariable = "NODE_NAME"
+// These variables name the pod and the Node that it runs on. The chart sets them.
+const (
+	nodeNameVariable = "NODE_NAME"
+	podNameVariable  = "POD_NAME"
+)
 
 // manager holds the state of the labeler and the tagger through the stages of the stock
 // command: the flags are parsed, configure and initialize run on every replica, and the
@@ -104,13 +107,11 @@ func (m *manager) build(ctx context.Context, c *stockconfig.CompletedConfig) err
 	m.store = instances.NewStore(instances.Config{Policy: m.policy, AWS: client, Metrics: measures, HasNode: cache.Has})
 	m.sender = nodes.NewSender()
 	events := nodes.NewEvents(m.sender, measures)
-	brake := labeler.NewBrake(m.policy)
-	m.status = m.newStatusWriter(c, brake, cache, events, client)
 
 	if m.mode.labeler {
 		m.labeler, err = labeler.New(labeler.Config{
 			Policy: m.policy, Nodes: cache, Store: m.store, Events: events, Metrics: measures,
-			Brake: brake, OwnNode: os.Getenv(nodeNameVariable), InProcess: m.mode.stockNodes,
+			OwnNode: os.Getenv(nodeNameVariable), OwnPod: os.Getenv(podNameVariable), InProcess: m.mode.stockNodes,
 		})
 		if err != nil {
 			return err
@@ -126,6 +127,7 @@ func (m *manager) build(ctx context.Context, c *stockconfig.CompletedConfig) err
 			return err
 		}
 	}
+	m.status = m.newStatusWriter(c, cache, events, client)
 	go m.store.Run(ctx)
 
 	if m.mode.standalone() && m.mode.labeler && m.policy.DryRun {

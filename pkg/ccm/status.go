@@ -2,6 +2,7 @@ package ccm
 
 import (
 	"k8s.io/cloud-provider/app/config"
+	"k8s.io/utils/clock"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
@@ -11,10 +12,10 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
 )
 
-// newStatusWriter returns a writer whose Leader and Successor are set later, once this
+// newStatusWriter returns a writer whose Leader is set later, once this
 // replica leads. It uses the same client as the lease, so that the rights to the lease and
 // the ConfigMap can be granted in one place.
-func (m *manager) newStatusWriter(c *config.CompletedConfig, brake *rollout.Brake, cache *nodes.Cache, events *nodes.Events, client *awsapi.Client) *status.Writer {
+func (m *manager) newStatusWriter(c *config.CompletedConfig, cache *nodes.Cache, events *nodes.Events, client *awsapi.Client) *status.Writer {
 	release := status.Release{
 		ProductVersion: version.Get().Version, Mode: "in-process", Labeler: m.mode.labeler, Tagger: m.mode.tagger, Region: client.Region,
 	}
@@ -32,15 +33,16 @@ func (m *manager) newStatusWriter(c *config.CompletedConfig, brake *rollout.Brak
 		actions = append(actions, awsapi.CreateTags, awsapi.DeleteTags)
 	}
 	election := c.ComponentConfig.Generic.LeaderElection
-	var otherModes []string
-	for _, lease := range []string{status.StandaloneLease, status.StockLease} {
-		if m.mode.labeler && lease != election.ResourceName {
-			otherModes = append(otherModes, lease+status.Suffix)
-		}
+	var brake *rollout.Brake
+	var successor status.Labeler = status.NoLabeler{}
+	if m.labeler != nil {
+		brake, successor = m.labeler.Brake, m.labeler
+	} else {
+		brake = rollout.New(rollout.LimitsOf(m.policy), rollout.NoFleet{}, clock.RealClock{})
 	}
 	return &status.Writer{
 		Client: c.Client, Namespace: election.ResourceNamespace, Name: election.ResourceName + status.Suffix,
-		OtherModes: otherModes, Release: release, Brake: brake, Synced: cache.HasSynced,
+		Release: release, Brake: brake, Labeler: successor, StartupTaint: m.policy.StartupTaint, Synced: cache.HasSynced,
 		Observe: func(s *status.Status) {
 			if m.labeler != nil {
 				m.labeler.Describe(s)

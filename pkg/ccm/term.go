@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/cloud-provider/app/config"
@@ -17,8 +18,11 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// leaseTimeout bounds a call for the lease, well within a pod's time to stop.
-const leaseTimeout = 5 * time.Second
+const (
+	// leaseTimeout bounds a call for the lease, well within a pod's time to stop.
+	leaseTimeout     = 5 * time.Second
+	leaseRetryPeriod = time.Second
+)
 
 // term is this replica's time as the leader.
 //
@@ -29,9 +33,11 @@ type term struct {
 	leases    coordinationclient.LeaseInterface
 	leaseName string
 
-	mu sync.Mutex
-	// holder is this replica's identity in the lease, once it leads.
-	holder  string
+	// holder is this replica's identity in the lease, once it leads. The term's work sets it, and end
+	// reads it once that has stopped.
+	holder string
+
+	mu      sync.Mutex
 	ended   context.Context
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -47,23 +53,26 @@ func newTerm(ctx context.Context, c *config.CompletedConfig) *term {
 	return t
 }
 
-// begin is called when this replica has just won the lease. The stock command
-// keeps its identity to itself, so begin reads that from the lease.
-func (t *term) begin(ctx context.Context) (identity string, hadPredecessor bool) {
+// identity is called when this replica has just won the lease. The stock command keeps its identity
+// to itself, so this reads it from the lease. It keeps trying, because without it the status writer
+// could not tell that another replica has taken over. It returns "" if ctx ends first.
+func (t *term) identity(ctx context.Context) string {
 	if t.leases == nil {
-		return "", false
+		return ""
 	}
-	ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
-	defer cancel()
-	lease, err := t.leases.Get(ctx, t.leaseName, metav1.GetOptions{})
-	if err != nil {
-		klog.FromContext(ctx).Error(err, "Could not read the lease, so it will not be released at the end")
-		return "", false
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.holder = ptr.Deref(lease.Spec.HolderIdentity, "")
-	return t.holder, ptr.Deref(lease.Spec.LeaseTransitions, 0) > 0
+	// The only error is the end of ctx.
+	_ = wait.PollUntilContextCancel(ctx, leaseRetryPeriod, true, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, leaseTimeout)
+		defer cancel()
+		lease, err := t.leases.Get(ctx, t.leaseName, metav1.GetOptions{})
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Could not read the lease, so running Nodes wait; will retry")
+			return false, nil
+		}
+		t.holder = ptr.Deref(lease.Spec.HolderIdentity, "")
+		return true, nil
+	})
+	return t.holder
 }
 
 // run starts work that stops when either ctx or the term ends.

@@ -13,14 +13,16 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 )
 
-const kindRecord plan.Kind = "record"
+const kindRecord keys.Kind = "record"
 
 func newCleanupCommand(o *options) *cobra.Command {
 	var confirm, withTags bool
@@ -29,7 +31,9 @@ func newCleanupCommand(o *options) *cobra.Command {
 		Use:   "cleanup [NODE...]",
 		Short: "Remove the labels, annotations, taints and records that the controllers set",
 		Long: `Remove the labels, annotations, taints and records that the controllers set, and any
-hold. Without --confirm it only shows what it would remove.
+hold. A label or an annotation that the labeler overwrote gets its earlier value back,
+unless it is under node-restriction.kubernetes.io.
+Without --confirm it only shows what it would remove.
 
 Stop the controllers first, or they put it all back.
 
@@ -65,7 +69,7 @@ again, and the exit code is 1.`,
 				if untagged, err = s.untagAll(found, confirm); err != nil {
 					return err
 				}
-			} else if slices.ContainsFunc(found, func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] != "" }) {
+			} else if slices.ContainsFunc(found, func(node v1.Node) bool { return node.Annotations[policy.TagRecordAnnotation] != "" }) {
 				note(cmd, "Without --tags, the tagger's tags stay in AWS. The record of which they are is removed, unless it has the earlier value of one.")
 			}
 
@@ -132,7 +136,7 @@ func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, n
 			}
 		}
 		stale = true
-		if next := planCleanup(p, node, tags).Node; plan.Differs(node, next) {
+		if next, _, _ := planCleanup(p, node, tags); keys.Differs(node, next) {
 			return nodes.Patch(ctx, client, node, next)
 		}
 		return nil
@@ -141,28 +145,28 @@ func clean(ctx context.Context, client kubernetes.Interface, p *policy.Policy, n
 }
 
 // planCleanup removes the tagger's record too, unless that would lose a replaced tag for good.
-func planCleanup(p *policy.Policy, node *v1.Node, tags *untagging) plan.Result {
-	result := plan.Cleanup(p, node)
-	if result.Record != plan.RecordNewer && !tagplan.HasOnlyCopy(node, tags.undone) {
-		result.Node = plan.WithoutTagRecord(result.Node)
+func planCleanup(p *policy.Policy, node *v1.Node, tags *untagging) (*v1.Node, []keys.Change, record.State) {
+	next, changes, state := plan.Cleanup(p, node)
+	if state != record.Newer && !tagplan.HasOnlyCopy(node, tags.undone) {
+		next = tagplan.WithoutTagRecord(next)
 	}
-	return result
+	return next, changes, state
 }
 
 func cleanupReport(p *policy.Policy, node *v1.Node, tags *untagging) nodeReport {
-	result := planCleanup(p, node, tags)
-	report := nodeReport{Node: node.Name, Record: result.Record, Entries: entriesOf(nil, result.Changes)}
-	if result.Record == plan.RecordNewer {
+	next, changes, state := planCleanup(p, node, tags)
+	report := nodeReport{Node: node.Name, Record: state, Entries: entriesOf(nil, changes)}
+	if state == record.Newer {
 		report.Unknown = newerRecord
 	}
-	for _, key := range []string{plan.RecordAnnotation, plan.TagRecordAnnotation} {
-		if node.Annotations[key] != result.Node.Annotations[key] {
-			report.Entries = append(report.Entries, entry{Kind: kindRecord, Target: key, Result: string(plan.Remove)})
+	for _, key := range []string{record.Annotation, policy.TagRecordAnnotation} {
+		if node.Annotations[key] != next.Annotations[key] {
+			report.Entries = append(report.Entries, entry{Kind: kindRecord, Target: key, Result: string(keys.Remove)})
 		}
 	}
 	if tagplan.HasOnlyCopy(node, tags.undone) {
 		report.Entries = append(report.Entries, entry{
-			Kind: kindRecord, Target: plan.TagRecordAnnotation, Result: resultKept,
+			Kind: kindRecord, Target: policy.TagRecordAnnotation, Result: resultKept,
 			Detail: "it has the only copy of a tag's earlier value; put that back with --tags, or read it from the annotation",
 		})
 	}

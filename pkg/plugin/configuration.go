@@ -109,7 +109,7 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 	}
 
 	f := found[0]
-	s.rollout = f.Rollout
+	s.rollout = f.Rollout.State
 	s.fromRunningLabeler = f.Labeler && f.Liveness != status.Gone
 	switch {
 	case f.Err != nil:
@@ -153,7 +153,7 @@ func (o *options) connectWithGiven(cmd *cobra.Command) (s session, warning strin
 	}
 	// Without the right to read the status, the command still works.
 	if found, _ := o.findStatuses(cmd, s.kube); len(found) > 0 {
-		s.rollout = found[0].Rollout
+		s.rollout = found[0].Rollout.State
 		s.policy.ClusterID = cmp.Or(s.policy.ClusterID, found[0].Settings.ClusterID())
 	}
 	if s.policy.ClusterID == "" {

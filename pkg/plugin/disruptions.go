@@ -3,18 +3,17 @@ package plugin
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
-// disruptions compares a plan with the limits. It leaves out undos, and what is used up.
+// disruptions compares a plan with the limits. It leaves out what is used up.
 type disruptions struct {
 	Nodes int `json:"nodes"`
 	rollout.Limits
@@ -35,30 +34,44 @@ func disruptionsOf(reports []nodeReport, limits rollout.Limits, isPart bool) *di
 	}
 	d := &disruptions{Limits: limits, isPart: isPart}
 	var edits []policy.Edit
-	instances, sizes, disrupted := 0, map[string]int{}, map[string]int{}
+	instances, sizes := 0, map[string]int{}
+	// disrupted counts the Nodes of each pool, for each kind.
+	disrupted := map[plan.Disruption]map[string]int{plan.Revocation: {}, plan.Mark: {}, plan.Change: {}}
 	for _, r := range reports {
 		if r.Instance != "" {
 			instances++
 			sizes[r.pool]++
 		}
-		if len(r.disruptions) > 0 {
-			d.Nodes++
-			disrupted[r.pool]++
-			edits = append(edits, r.disruptions...)
+		kinds := sets.New[plan.Disruption]()
+		for _, step := range r.disruptions {
+			kinds.Insert(step.Disruption)
+			edits = append(edits, step.Edit())
 		}
+		for kind := range kinds {
+			disrupted[kind][r.pool]++
+		}
+		d.Nodes += min(1, len(kinds))
 	}
 	if d.Nodes == 0 {
 		return nil
 	}
-	if limits.Limit.IsOn() {
-		d.Allowed = new(limits.Limit.Of(instances))
+	d.ToApprove = policy.EntriesFor(edits)
+	if isPart {
+		return d
 	}
-	for _, pool := range slices.Sorted(maps.Keys(disrupted)) {
-		if pool != "" && limits.PoolLimit.IsOn() && disrupted[pool] > limits.PoolLimit.Of(sizes[pool]) {
-			d.PoolsOver = append(d.PoolsOver, pool)
+	d.Allowed = new(limits.Limit.Of(instances))
+	over := sets.New[string]()
+	for _, byPool := range disrupted {
+		total := 0
+		for pool, n := range byPool {
+			total += n
+			if pool != "" && n > limits.PoolLimit.Of(sizes[pool]) {
+				over.Insert(pool)
+			}
 		}
+		d.Pauses = d.Pauses || total > *d.Allowed || len(over) > 0
 	}
-	d.ToApprove, d.Pauses = policy.EntriesFor(edits), len(d.PoolsOver) > 0 || d.Allowed != nil && d.Nodes > *d.Allowed
+	d.PoolsOver = sets.List(over)
 	return d
 }
 
@@ -67,15 +80,7 @@ func (d *disruptions) String() string {
 	if d.isPart {
 		return text + " Plan for all Nodes to compare that with the limit."
 	}
-	if !d.AreOn() {
-		return text + " There is no limit."
-	}
-	if d.Allowed != nil {
-		text += fmt.Sprintf(" The limit of %s allows %d.", d.Limit, *d.Allowed)
-	}
-	if len(d.PoolsOver) == 0 && d.PoolLimit.IsOn() {
-		text += fmt.Sprintf(" No pool is over its limit of %s.", d.PoolLimit)
-	}
+	text += fmt.Sprintf(" The limit of %s allows %d.", d.Limit, *d.Allowed)
 	if len(d.PoolsOver) > 0 {
 		text += fmt.Sprintf(" These pools are over their limit of %s: %s.", d.PoolLimit, strings.Join(d.PoolsOver, ", "))
 	}

@@ -7,8 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/explain"
 )
 
 func newExplainCommand(o *options) *cobra.Command {
@@ -46,7 +47,7 @@ func newExplainCommand(o *options) *cobra.Command {
 			doc := explanation{nodeReport: reportOn(p, s), read: s.instance != nil}
 			if doc.read {
 				doc.Entries = append(doc.Entries, doc.tagsAtRest...)
-				doc.Entries = append(doc.Entries, entriesOf(slices.Concat(plan.Unmatched(p, s.instance), plan.Unselected(p, s.instance)), nil)...)
+				doc.Entries = append(doc.Entries, entriesOf(slices.Concat(explain.Unmatched(p, s.instance), explain.Unselected(p, s.instance)), nil)...)
 			}
 			doc.Held = whyHeld(p, s, doc.nodeReport)
 			return o.output.print(cmd.OutOrStdout(), doc)
@@ -68,14 +69,14 @@ func whyHeld(p *policy.Policy, s subject, report nodeReport) string {
 		cause = "it fails the identity check"
 	}
 	switch {
-	case plan.IsUninitialized(s.node):
+	case join.IsUninitialized(s.node):
 		return "by the uninitialized taint, until a cloud controller manager initializes it; check that one runs with * in --controllers, and read its log"
-	case !plan.HasHold(p, s.node):
+	case !join.HasHold(p, s.node):
 		return ""
 	case cause != "":
-		return fmt.Sprintf("by the taint %s, because %s; --%s would release it", plan.HoldOn(p, s.node), cause, policy.FlagStartupTimeout)
+		return fmt.Sprintf("by the taint %s, because %s; --%s would release it", join.HoldOn(p, s.node), cause, policy.FlagStartupTimeout)
 	default:
-		return fmt.Sprintf("by the taint %s, although it can be planned from here; check that the labeler runs, and see the Node's LabelsPending Event", plan.HoldOn(p, s.node))
+		return fmt.Sprintf("by the taint %s, although it can be planned from here; check that the labeler runs, and see the Node's LabelsPending Event", join.HoldOn(p, s.node))
 	}
 }
 

@@ -28,7 +28,8 @@ func TestGuardCoversEveryTagThatGivesALabel(t *testing.T) {
 	}
 
 	const keys = "map[ForAnyValue:StringLike:map[aws:TagKeys:[example.com/a-* k8s.io/cluster-autoscaler/node-template/* node-role.kubernetes.io/* " +
-		"tags.ec2.aws.amazon.com/* KubernetesCluster Net Pool Team Why${?} eks:cluster-name eks:eks-cluster-name eks:nodegroup-name kubernetes.io/cluster/prod tier]]]"
+		"tags.ec2.aws.amazon.com/* KubernetesCluster Net Pool Team Why${?} eks:cluster-name eks:eks-cluster-name eks:nodegroup-name " +
+		"kops.k8s.io/detached-from-asg kubernetes.io/cluster/prod tier]]]"
 	const resources = "[arn:*:ec2:*:*:instance/* arn:*:ec2:*:*:subnet/*] "
 	var got []string
 	for _, s := range guard.Statement {

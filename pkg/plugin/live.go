@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
@@ -18,12 +19,14 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 const (
@@ -37,8 +40,8 @@ type subject struct {
 	// instance is nil if the Node is not an EC2 instance, or if unknown is set.
 	instance *machine.Instance
 	unknown  error
-	phase    plan.Phase
-	past     plan.Past
+	stage    join.Stage
+	undo     record.Span
 	// resourceTags has the tags of what the tagger writes to, by ID.
 	resourceTags map[string]map[string]string
 	podLabels    map[string]string
@@ -95,12 +98,12 @@ func (s session) readLive(names []string, selector string) ([]subject, error) {
 	if err != nil || client == nil {
 		return subjects, err
 	}
-	if err := findPhases(ctx, s.kube, p, subjects); err != nil {
+	if err := findStages(ctx, s.kube, p, subjects); err != nil {
 		return nil, err
 	}
 	now := time.Now()
 	for i := range subjects {
-		subjects[i].past = plan.Past{Now: now, Horizon: s.rollout.Horizon(now)}
+		subjects[i].undo = s.rollout.UndoSpan(now)
 	}
 	readPodLabels(ctx, s.kube, p, subjects)
 	return subjects, readResourceTags(ctx, client, subjects, func(s subject) []tagplan.Resource { return tagplan.Resources(p, s.instance) })
@@ -137,18 +140,23 @@ func (s session) readInstances(found []v1.Node, progress func(what string, done,
 	return subjects, client, nil
 }
 
-func findPhases(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) (err error) {
-	for i, s := range subjects {
-		if s.instance == nil {
+// findStages takes each Node as a leader would that has just started.
+func findStages(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) error {
+	for i := range subjects {
+		s := &subjects[i]
+		s.stage = join.Inherited.Seeing(s.node, join.HasHold(p, s.node) || join.IsUninitialized(s.node))
+		if s.instance == nil || s.stage == join.Running {
 			continue
 		}
-		subjects[i].phase, err = plan.PhaseOf(p, s.node, s.instance, plan.History{
-			SeenOpen:  !plan.HasHold(p, s.node) && !plan.IsUninitialized(s.node),
-			FirstSeen: time.Now(),
-			Pods:      func() ([]v1.Pod, error) { return nodes.PodsOn(ctx, kube.CoreV1(), s.node.Name) },
-		})
-		if err != nil {
+		stakes := join.StakesOf(s.stage, s.node, wanted.For(p, s.node.Name, machine.Reads{Current: s.instance}))
+		pods, err := nodes.PodsOn(ctx, kube.CoreV1(), s.node.Name)
+		switch {
+		case apierrors.IsForbidden(err):
+			s.stage = stakes.ByAge(time.Now())
+		case err != nil:
 			return err
+		default:
+			s.stage = stakes.ByPods(p, s.instance, pods)
 		}
 	}
 	return nil

@@ -10,8 +10,8 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awscli"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
@@ -36,7 +36,7 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) ([]subjec
 	var subjects []subject
 	sources, lacking := facts.UsedBy(p), sets.New[string]()
 	for _, node := range d.Nodes {
-		s, id := subject{node: node, phase: plan.Held}, node.Spec.ProviderID
+		s, id := subject{node: node, stage: join.Held}, node.Spec.ProviderID
 		if d.Answers[facts.Instance][id] == nil {
 			s.unknown = errors.New("the instance is terminated, or not running yet")
 		} else {

@@ -1,15 +1,15 @@
 package plugin
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 func newPlanCommand(o *options) *cobra.Command {
@@ -20,7 +20,7 @@ func newPlanCommand(o *options) *cobra.Command {
 		Use:   "plan [NODE...]",
 		Short: "Show what would change on each Node",
 		Long: `Show what would change on each Node, and compare the disruptions with the limit.
-That count leaves out undos, and what is already used of the limit.
+That count leaves out what is already used of the limit.
 
 Each row is a tag or a rule's entry. Its result is add, change, remove or unchanged, or
 else says why it is not applied. explain gives the detail.
@@ -46,9 +46,7 @@ memory, and may have only 256 MiB and 1,000 fields in an object.`,
 			for _, subject := range subjects {
 				doc.Nodes = append(doc.Nodes, reportOn(s.policy, subject))
 			}
-			doc.Disruptions = disruptionsOf(doc.Nodes, rollout.Limits{
-				Limit: cmp.Or(s.policy.MaxDisruption, s.rollout.Limit), PoolLimit: cmp.Or(s.policy.MaxPoolDisruption, s.rollout.PoolLimit),
-			}, len(names) > 0 || selector != "")
+			doc.Disruptions = disruptionsOf(doc.Nodes, s.rollout.Under(rollout.LimitsOf(s.policy)).Limits, len(names) > 0 || selector != "")
 			sum := summarize(doc)
 			if len(doc.rows()) == 0 {
 				note(cmd, fmt.Sprintf("Nothing to plan: no tag or rule is selected on any of %d Nodes.", len(subjects)))
@@ -103,12 +101,12 @@ func (o *options) readSubjects(cmd *cobra.Command, files, names []string, select
 type summary struct {
 	nodes, changing, unknown, mismatched int
 	// owned counts the Nodes that have a key with each Owner.
-	owned   map[plan.Owner]int
-	changes map[plan.Action]int
+	owned   map[wanted.Owner]int
+	changes map[keys.Action]int
 }
 
 func summarize(doc planDocument) summary {
-	s := summary{nodes: len(doc.Nodes), changes: map[plan.Action]int{}, owned: map[plan.Owner]int{}}
+	s := summary{nodes: len(doc.Nodes), changes: map[keys.Action]int{}, owned: map[wanted.Owner]int{}}
 	for _, r := range doc.Nodes {
 		if r.Unknown != "" || slices.ContainsFunc(r.Entries, func(e entry) bool { return e.Result == resultUnknown }) {
 			s.unknown++
@@ -119,13 +117,13 @@ func summarize(doc planDocument) summary {
 		if r.Identity != "" {
 			s.mismatched++
 		}
-		for _, owner := range []plan.Owner{plan.Theirs, plan.Adopted} {
+		for _, owner := range []wanted.Owner{wanted.Theirs, wanted.Adopted} {
 			if slices.ContainsFunc(r.Entries, func(e entry) bool { return e.Owner == owner }) {
 				s.owned[owner]++
 			}
 		}
 		for _, e := range r.Entries {
-			s.changes[plan.Action(e.Result)]++
+			s.changes[keys.Action(e.Result)]++
 		}
 	}
 	return s
@@ -133,7 +131,7 @@ func summarize(doc planDocument) summary {
 
 func (s summary) String() string {
 	return fmt.Sprintf("%d of %d Nodes would change: %d to add, %d to change, %d to remove. Unknown Nodes: %d.",
-		s.changing, s.nodes, s.changes[plan.Add], s.changes[plan.Update], s.changes[plan.Remove], s.unknown)
+		s.changing, s.nodes, s.changes[keys.Add], s.changes[keys.Update], s.changes[keys.Remove], s.unknown)
 }
 
 func (s summary) notes(d *disruptions, approved []string) []string {
@@ -141,10 +139,10 @@ func (s summary) notes(d *disruptions, approved []string) []string {
 	if s.mismatched > 0 {
 		notes = append(notes, fmt.Sprintf("Nodes that fail the identity check, and so would get no new labels: %d.", s.mismatched))
 	}
-	if n := s.owned[plan.Adopted]; n > 0 {
+	if n := s.owned[wanted.Adopted]; n > 0 {
 		notes = append(notes, fmt.Sprintf("Nodes on which keys would be adopted: %d.", n))
 	}
-	if n := s.owned[plan.Theirs]; n > 0 {
+	if n := s.owned[wanted.Theirs]; n > 0 {
 		notes = append(notes, fmt.Sprintf("Nodes on which a planned key is someone else's, and so would outlive its tag: %d. See nodeLabeler.adopt.", n))
 	}
 	if d != nil {
@@ -156,7 +154,7 @@ func (s summary) notes(d *disruptions, approved []string) []string {
 func (d planDocument) withoutUnchanged() planDocument {
 	kept := planDocument{Nodes: []nodeReport{}, Disruptions: d.Disruptions}
 	for _, r := range d.Nodes {
-		r.Entries = slices.DeleteFunc(r.Entries, func(e entry) bool { return e.Result == resultUnchanged && e.Owner != plan.Adopted })
+		r.Entries = slices.DeleteFunc(r.Entries, func(e entry) bool { return e.Result == resultUnchanged && e.Owner != wanted.Adopted })
 		if len(r.Entries) > 0 || r.Unknown != "" || r.Identity != "" {
 			kept.Nodes = append(kept.Nodes, r)
 		}

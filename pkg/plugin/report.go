@@ -7,9 +7,13 @@ import (
 	"strings"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // Results of an entry, beside the planner's verdicts and actions.
@@ -27,17 +31,17 @@ type nodeReport struct {
 	Node     string             `json:"node"`
 	Instance machine.InstanceID `json:"instance,omitempty"`
 	// Unknown says why nothing can be planned, and Identity why the check failed.
-	Unknown  string           `json:"unknown,omitempty"`
-	Identity string           `json:"identityMismatch,omitempty"`
-	Record   plan.RecordState `json:"record,omitempty"`
-	Entries  []entry          `json:"entries"`
+	Unknown  string       `json:"unknown,omitempty"`
+	Identity string       `json:"identityMismatch,omitempty"`
+	Record   record.State `json:"record,omitempty"`
+	Entries  []entry      `json:"entries"`
 
 	// staysHeld is set for a joining Node that the failed check keeps held.
 	staysHeld bool
 	// tagsAtRest has the entries for the tagger's tags that need no change. Only explain shows them.
 	tagsAtRest []entry
 	// disruptions has those that the configuration does not approve, and pool is the Node's pool.
-	disruptions []policy.Edit
+	disruptions []plan.Step
 	pool        string
 }
 
@@ -48,13 +52,13 @@ type entry struct {
 	Rule     string    `json:"rule,omitempty"`
 	RuleName string    `json:"ruleName,omitempty"`
 	Resource string    `json:"resource,omitempty"`
-	Kind     plan.Kind `json:"kind,omitempty"`
+	Kind     keys.Kind `json:"kind,omitempty"`
 	Target   string    `json:"target,omitempty"`
 	Old      string    `json:"old,omitempty"`
 	Result   string    `json:"result"`
 	Detail   string    `json:"detail,omitempty"`
 	// Owner is set for an unchanged key that the labeler did not set.
-	Owner plan.Owner `json:"owner,omitempty"`
+	Owner wanted.Owner `json:"owner,omitempty"`
 
 	// key is set for a change to one of the tagger's tags.
 	key string
@@ -64,7 +68,7 @@ func (e entry) source() string {
 	if e.Tag != "" {
 		return e.Tag + "=" + e.TagValue
 	}
-	return cmp.Or(plan.Outcome{Source: e.Rule, RuleName: e.RuleName}.Origin(), "-")
+	return cmp.Or(wanted.Outcome{Source: e.Rule, RuleName: e.RuleName}.Origin(), "-")
 }
 
 func (e entry) yields() string {
@@ -79,7 +83,7 @@ func (e entry) result() string {
 	switch {
 	case e.Old != "":
 		return e.Result + " from " + e.Old
-	case e.Owner != plan.Ours:
+	case e.Owner != wanted.Ours:
 		return e.Result + ", " + string(e.Owner)
 	default:
 		return e.Result
@@ -87,64 +91,65 @@ func (e entry) result() string {
 }
 
 func (e entry) isChange() bool {
-	return slices.Contains([]plan.Action{plan.Add, plan.Update, plan.Remove}, plan.Action(e.Result))
+	return slices.Contains([]keys.Action{keys.Add, keys.Update, keys.Remove}, keys.Action(e.Result))
 }
 
 // reportOn plans for a subject.
 func reportOn(p *policy.Policy, s subject) nodeReport {
 	r := nodeReport{Node: s.node.Name, Entries: []entry{}}
 	r.Instance, _ = machine.ParseProviderID(s.node.Spec.ProviderID)
-	var result plan.Result
 	switch {
 	case s.unknown != nil:
 		r.Unknown = s.unknown.Error()
-		return r
 	case s.instance != nil:
-		r.pool = s.instance.Pool()
-		// Pass the one read as both, to show the removals that a second read would confirm.
-		result = plan.ForNode(p, s.node, s.phase, machine.Reads{Current: s.instance, Previous: s.instance}, s.past)
-	case s.node.Spec.ProviderID == "" && plan.IsUninitialized(s.node):
+		r.addPlan(p, s)
+	case join.AwaitsProviderID(s.node):
 		r.Unknown = "it has no providerID yet"
-		return r
 	default:
-		result = plan.ForOtherNode(p, s.node)
-	}
-
-	if r.Record = result.Record; r.Record == plan.RecordNewer {
-		r.Unknown = newerRecord
-		return r
-	}
-	if s.phase != plan.Running && !p.DryRun && result.MustStayHeld() {
-		r.staysHeld, r.Identity = true, "the Node stays held, because "+result.Identity.Error()
-		r.Entries = entriesOf(slices.DeleteFunc(result.Outcomes, func(o plan.Outcome) bool { return o.Verdict == plan.Applied }), nil)
-		return r
-	}
-	r.Entries = entriesOf(result.Outcomes, result.Changes)
-	for _, detail := range whyUndecided(p, s, result) {
-		r.Entries = append(r.Entries, entry{Result: resultUnknown, Detail: detail})
-	}
-	for _, change := range result.Planned {
-		if change.Edit.Key != "" && !p.Approved.Cover(change.Edit) {
-			r.disruptions = append(r.disruptions, change.Edit)
-		}
-	}
-	if result.Identity != nil {
-		r.Identity = result.Identity.Error()
-	} else if s.resourceTags != nil {
-		s.node = result.Node
-		var due []entry
-		due, r.tagsAtRest = taggerEntries(p, s)
-		r.Entries = append(r.Entries, due...)
+		r.Entries = entriesOf(nil, plan.Changes(plan.ForOtherNode(p, s.node)))
 	}
 	return r
 }
 
+// addPlan is for a subject whose instance has been read.
+func (r *nodeReport) addPlan(p *policy.Policy, s subject) {
+	// The one read is passed as both, to show the removals that a second read would confirm.
+	want := wanted.For(p, s.node.Name, machine.Reads{Current: s.instance, Previous: s.instance})
+	terms := plan.Terms{Policy: p, Stage: s.stage, Undo: s.undo}
+	ledger := plan.ReadLedger(want, s.node, terms)
+	r.pool, r.Record = s.instance.Pool(), ledger.State()
+	if r.Record == record.Newer {
+		r.Unknown = newerRecord
+		return
+	}
+	steps := plan.Steps(want, ledger, s.node, terms)
+	outcomes := plan.Outcomes(want, ledger, s.node, steps)
+	if s.stage != join.Running && !p.DryRun && join.MustStayHeld(want, s.node) {
+		r.staysHeld, r.Identity = true, "the Node stays held, because "+want.Identity.Error()
+		r.Entries = entriesOf(slices.DeleteFunc(outcomes, func(o wanted.Outcome) bool { return o.Verdict == wanted.Applied }), nil)
+		return
+	}
+	r.Entries = entriesOf(outcomes, plan.Changes(steps))
+	for _, detail := range whyUndecided(p, s, want) {
+		r.Entries = append(r.Entries, entry{Result: resultUnknown, Detail: detail})
+	}
+	r.disruptions = plan.Filter(steps, func(step plan.Step) bool { return step.Reason == plan.Disrupt })
+	if want.Identity != nil {
+		r.Identity = want.Identity.Error()
+	} else if s.resourceTags != nil {
+		s.node, _ = plan.Apply(s.node, ledger, steps)
+		var due []entry
+		due, r.tagsAtRest = taggerEntries(p, s)
+		r.Entries = append(r.Entries, due...)
+	}
+}
+
 // whyUndecided says why a plan leaves some keys as they are.
-func whyUndecided(p *policy.Policy, s subject, result plan.Result) (details []string) {
+func whyUndecided(p *policy.Policy, s subject, want *wanted.Node) (details []string) {
 	for _, gap := range s.gaps.In(p, (*facts.Source).FeedsRules) {
 		details = append(details, gap.Error())
 	}
-	if len(details) > 0 || !result.HasUndecided() {
+	if len(details) > 0 || !want.HasUnread() {
 		return details
 	}
 	for _, fact := range s.instance.Unread {
@@ -157,27 +162,27 @@ func whyUndecided(p *policy.Policy, s subject, result plan.Result) (details []st
 }
 
 // entriesOf pairs each outcome with the change that it causes.
-func entriesOf(outcomes []plan.Outcome, changes []plan.Change) []entry {
+func entriesOf(outcomes []wanted.Outcome, changes []keys.Change) []entry {
 	entries, changes := []entry{}, slices.Clone(changes)
 	for _, o := range outcomes {
 		e := entry{Tag: o.Source, TagValue: o.TagValue, Kind: o.Kind, Target: o.Target(), Result: string(o.Verdict), Detail: o.Detail}
 		if o.FromRule {
 			e.Tag, e.Rule, e.RuleName = "", o.Source, o.RuleName
 		}
-		if o.Verdict == plan.Applied {
+		if o.Verdict == wanted.Applied {
 			e.Result, e.Owner = resultUnchanged, o.Owner
-			if o.Owner == plan.Theirs {
+			if o.Owner == wanted.Theirs {
 				e.Detail = "someone else set it, so it stays when its tag goes; nodeLabeler.adopt makes it the labeler's"
 			}
-			if i := slices.IndexFunc(changes, func(c plan.Change) bool { return c.Kind == e.Kind && c.Target == e.Target }); i >= 0 {
-				e.Result, e.Old = string(changes[i].Action), changes[i].Old
+			if i := slices.IndexFunc(changes, func(c keys.Change) bool { return c.Slot == o.Slot && c.To == keys.ValueOf(o.Value) }); i >= 0 {
+				e.Result, e.Old = string(changes[i].Action()), changes[i].Old()
 				changes = slices.Delete(changes, i, i+1)
 			}
 		}
 		entries = append(entries, e)
 	}
 	for _, change := range changes {
-		entries = append(entries, entry{Kind: change.Kind, Target: change.Target, Old: change.Old, Result: string(change.Action)})
+		entries = append(entries, entry{Kind: change.Kind, Target: change.Target(), Old: change.Old(), Result: string(change.Action())})
 	}
 	return entries
 }
@@ -196,7 +201,7 @@ func (d planDocument) rows() [][]string {
 			rows = append(rows, []string{r.Node, "-", "-", "unknown: " + r.Unknown})
 		}
 		if r.Identity != "" {
-			rows = append(rows, []string{r.Node, "-", "-", string(plan.IdentityMismatch) + ": " + r.Identity})
+			rows = append(rows, []string{r.Node, "-", "-", string(wanted.IdentityMismatch) + ": " + r.Identity})
 		}
 		for _, e := range r.Entries {
 			result := e.result()

@@ -129,6 +129,9 @@ func overviewOf(f status.Found, apiServer version.Minor) overview {
 	if f.Rollout.IsPaused() {
 		attend("The labeler is paused. Undo the change, or run: kubectl node-labeler approve")
 	}
+	if f.Spared != "" {
+		attend("%s does not get a planned taint, because the labeler's pods could run on no other Node. Undo the change, add a Node for them, or let them tolerate the taint.", f.Spared)
+	}
 	if len(f.Rollout.Unread) > 0 {
 		attend("The pause includes Nodes that have not been read since a restart, such as %s.", strings.Join(f.Rollout.Unread, ", "))
 	}
@@ -287,25 +290,27 @@ func (v overview) hold() []string {
 	}
 }
 
-func (v overview) limits() (lines []string) {
+func (v overview) limits() []string {
 	r := v.Rollout
-	if !r.AreOn() {
-		return []string{"none, so a mistake reaches every Node; set nodeLabeler.maxDisruption"}
-	}
-	add := func(limit policy.Limit, flag, scope string) {
-		if !limit.IsOn() {
-			return
-		}
+	describe := func(limit, remembered policy.Limit, flag, scope string) string {
 		text := fmt.Sprintf("%s of %s may be disrupted in 10 minutes", limit, scope)
-		if _, given := v.Settings.Flags[flag]; !given {
-			text += " (kept from an earlier configuration)"
+		switch _, given := v.Settings.Flags[flag]; {
+		case limit == "":
+			return "none for " + scope
+		case given:
+			return text
+		case remembered != "":
+			return text + " (kept from an earlier configuration)"
+		default:
+			return text + " (the default)"
 		}
-		lines = append(lines, text)
 	}
-	add(r.Limit, policy.FlagMaxDisruption, "the Nodes")
-	add(r.PoolLimit, policy.FlagMaxPoolDisruption, "each pool's Nodes")
-	if r.IsUsedUp(time.Now()) {
-		lines = append(lines, "the last leader's status was lost, so for now none may")
+	lines := []string{
+		describe(r.Limit, r.Remembered.Limit, policy.FlagMaxDisruption, "the Nodes"),
+		describe(r.PoolLimit, r.Remembered.PoolLimit, policy.FlagMaxPoolDisruption, "each pool's Nodes"),
+	}
+	if r.IsLost(time.Now()) {
+		lines = append(lines, "the last leader's status was lost, so none may be for 10 minutes after "+r.LostAt.Format(time.RFC3339))
 	}
 	return lines
 }

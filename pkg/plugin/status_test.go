@@ -15,7 +15,7 @@ func TestStatusOfALargeFleetFitsOneScreen(t *testing.T) {
 	s := status.Status{
 		Release:  status.Release{Labeler: true},
 		Nodes:    map[status.NodeState]int{status.Labelled: 500, status.Paused: 4500},
-		Rollout:  rollout.State{Limits: rollout.Limits{Limit: "10%"}, Waiting: map[rollout.Digest]rollout.Digest{}},
+		Rollout:  status.Rollout{State: rollout.State{Limits: rollout.Defaults, Waiting: map[rollout.Digest]rollout.Digest{}}},
 		Warnings: []status.Warning{{Reason: nodes.TagSkipped, Nodes: 5000, Example: "a", Message: "tag \x1b[2J" + strings.Repeat("x", 256)}},
 	}
 	for i := range 4500 {

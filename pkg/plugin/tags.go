@@ -10,11 +10,12 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // readResourceTags reads the tags of the resources that resourcesOf lists for each instance.
@@ -59,24 +60,24 @@ func readPodLabels(ctx context.Context, kube kubernetes.Interface, p *policy.Pol
 func taggerEntries(p *policy.Policy, s subject) (due, atRest []entry) {
 	record, known := tagplan.ReadRecord(p, s.node)
 	if !known {
-		return []entry{{Kind: plan.KindTag, Result: resultNotWritten, Detail: newerRecord}}, nil
+		return []entry{{Kind: keys.Tag, Result: resultNotWritten, Detail: newerRecord}}, nil
 	}
 	sources := tagplan.Sources{Node: s.node, Instance: s.instance, PodLabels: map[string]string{}, PodsUnread: s.podsErr != nil}
 	maps.Copy(sources.PodLabels, record.PodLabels)
 	maps.Copy(sources.PodLabels, s.podLabels)
 	gaps := s.gaps.In(p, (*facts.Source).FeedsTags)
 	for _, gap := range gaps {
-		due = append(due, entry{Kind: plan.KindTag, Result: resultUnknown, Detail: gap.Error()})
+		due = append(due, entry{Kind: keys.Tag, Result: resultUnknown, Detail: gap.Error()})
 	}
 	if s.podsErr != nil {
-		due = append(due, entry{Kind: plan.KindTag, Result: resultUnknown, Detail: s.podsErr.Error()})
+		due = append(due, entry{Kind: keys.Tag, Result: resultUnknown, Detail: s.podsErr.Error()})
 	}
 
 	for _, resource := range tagplan.Resources(p, s.instance) {
 		result := tagplan.ForResource(p, tagplan.Input{Sources: sources, Resource: resource, Actual: s.resourceTags[resource.ID], Claims: record.Claims[resource.ID]})
 		changes := tagChangeEntries(resource, result)
 		for _, value := range result.Values {
-			e := entry{Rule: joinFacts(value.Facts), Resource: resource.ID, Kind: plan.KindTag, Target: value.Key}
+			e := entry{Rule: joinFacts(value.Facts), Resource: resource.ID, Kind: keys.Tag, Target: value.Key}
 			switch i := slices.IndexFunc(changes, func(c entry) bool { return c.key == value.Key }); {
 			case i >= 0:
 				changes[i].Rule = e.Rule
@@ -84,21 +85,21 @@ func taggerEntries(p *policy.Policy, s subject) (due, atRest []entry) {
 			case value.Presence == rules.Present:
 				e.Target, e.Result = value.Key+"="+value.Value, resultUnchanged
 			case value.Presence == rules.Unread:
-				e.Result, e.Detail = string(plan.Unread), "the tag stays as it is until its source can be read"
+				e.Result, e.Detail = string(wanted.Unread), "the tag stays as it is until its source can be read"
 			default:
-				e.Result, e.Detail = string(plan.NoFact), "its source has no such value"
+				e.Result, e.Detail = string(wanted.NoFact), "its source has no such value"
 			}
 			atRest = append(atRest, e)
 		}
 		for _, pattern := range p.Inherited {
 			if resource.Type == policy.ResourceInstance && len(gaps) == 0 && len(result.Problems) == 0 &&
 				!slices.ContainsFunc(result.Values, func(v tagplan.Value) bool { return pattern.Match(v.Key) }) {
-				atRest = append(atRest, entry{Kind: plan.KindTag, Target: pattern.Text, Result: string(plan.NoMatch), Detail: "neither the group nor the node group has such a tag to inherit"})
+				atRest = append(atRest, entry{Kind: keys.Tag, Target: pattern.Text, Result: string(wanted.NoMatch), Detail: "neither the group nor the node group has such a tag to inherit"})
 			}
 		}
 		due = append(due, changes...)
 		for _, problem := range result.Problems {
-			due = append(due, entry{Resource: resource.ID, Kind: plan.KindTag, Result: resultNotWritten, Detail: problem})
+			due = append(due, entry{Resource: resource.ID, Kind: keys.Tag, Result: resultNotWritten, Detail: problem})
 		}
 	}
 	return due, atRest

@@ -12,10 +12,11 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/forecast"
 )
 
 // tagsPerCall is the most that CreateOrUpdateTags takes.
@@ -150,8 +151,8 @@ type groupTag struct {
 
 type groupTemplate struct {
 	name    string
-	tags    []plan.TemplateTag
-	unknown []plan.Unknowable
+	tags    []forecast.Tag
+	unknown []forecast.Unknowable
 }
 
 func newTemplatesDocument(p *policy.Policy, forecasts []facts.Forecast, snapshots map[machine.InstanceID]instances.Snapshot) templatesDocument {
@@ -166,9 +167,9 @@ func newTemplatesDocument(p *policy.Policy, forecasts []facts.Forecast, snapshot
 			}
 		}
 		if failure != nil {
-			group.unknown = []plan.Unknowable{{Cause: "the group", Detail: failure.Error()}}
+			group.unknown = []forecast.Unknowable{{Cause: "the group", Detail: failure.Error()}}
 		} else {
-			group.tags, group.unknown = plan.Templates(p, f.Tags, variants)
+			group.tags, group.unknown = forecast.Templates(p, f.Tags, variants)
 		}
 		for _, tag := range group.tags {
 			// A new tag does not propagate, since instance metadata tags forbid its '/'.
@@ -187,7 +188,7 @@ func (d templatesDocument) rows() [][]string {
 	for _, group := range d.groups {
 		for _, tag := range group.tags {
 			result := string(tag.Action)
-			if tag.Action == plan.Update {
+			if tag.Action == keys.Update {
 				result += fmt.Sprintf(" from %q", tag.Old)
 			}
 			rows = append(rows, []string{group.name, tag.Cause, strings.TrimPrefix(tag.Key, policy.NodeTemplatePrefix) + "=" + tag.Value, result})

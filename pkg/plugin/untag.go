@@ -7,10 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // untagging is the removal of the tagger's tags for one Node.
@@ -28,7 +28,7 @@ type untagging struct {
 func (s session) untagAll(found []v1.Node, confirm bool) (map[string]*untagging, error) {
 	ctx, progress := s.cmd.Context(), progressOf(s.cmd)
 	defer progress.clear()
-	recorded := slices.DeleteFunc(slices.Clone(found), func(node v1.Node) bool { return node.Annotations[plan.TagRecordAnnotation] == "" })
+	recorded := slices.DeleteFunc(slices.Clone(found), func(node v1.Node) bool { return node.Annotations[policy.TagRecordAnnotation] == "" })
 	// The records may list volumes and interfaces, whatever the policy tags now.
 	s.policy.ReadsAttachments = true
 	subjects, client, err := s.readInstances(recorded, progress.show)
@@ -68,7 +68,7 @@ func planUntagging(p *policy.Policy, s subject) *untagging {
 	case s.instance == nil:
 		return &untagging{}
 	}
-	if err := plan.CheckIdentity(p, s.node.Name, s.instance); err != nil {
+	if err := wanted.CheckIdentity(p, s.node.Name, s.instance); err != nil {
 		return &untagging{obstacle: err.Error()}
 	}
 

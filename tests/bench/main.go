@@ -87,7 +87,7 @@ func main() {
 	pattern := flag.String("cases", "", "run only the cases that match this regular expression")
 	runs := flag.Int("runs", 3, "runs of each arm")
 	profileDir := flag.String("profiles", "", "directory for the manager's heap profile, and its CPU profile during a burst or at rest")
-	binary := flag.String("binary", "", "measure this controller manager, such as an earlier release, in place of a new build")
+	beside := flag.String("beside", "", "also measure the release that is checked out in this directory, in which make build has been run")
 	floor := flag.Bool("floor", false, "be the process that only reads instances; the benchmark starts it by itself")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -95,7 +95,7 @@ func main() {
 	if *floor {
 		err = runFloor(ctx)
 	} else {
-		err = run(ctx, *pattern, *runs, *profileDir, *binary)
+		err = run(ctx, *pattern, *runs, *profileDir, *beside)
 	}
 	stop()
 	if err != nil {
@@ -104,7 +104,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, pattern string, runs int, profileDir, binary string) error {
+func run(ctx context.Context, pattern string, runs int, profileDir, beside string) error {
 	selected, err := regexp.Compile(pattern)
 	if err != nil {
 		return err
@@ -120,11 +120,10 @@ func run(ctx context.Context, pattern string, runs int, profileDir, binary strin
 	if err := errors.Join(errs[:]...); err != nil {
 		return err
 	}
-	if binary != "" {
-		// Another build may write no status, or one that this plugin cannot read.
-		p.ours, p.plugin = binary, ""
-	}
 	all, err := cases(ctx, p)
+	if err == nil && beside != "" {
+		all, err = besideRelease(ctx, all, p, beside)
+	}
 	if err != nil {
 		return err
 	}
@@ -141,7 +140,7 @@ func run(ctx context.Context, pattern string, runs int, profileDir, binary strin
 				if profileDir != "" {
 					profiles = filepath.Join(profileDir, c.name+"-"+a.name)
 				}
-				s, err := measure(ctx, p, a, c.apiServerFlags[a.name], profiles)
+				s, err := measure(ctx, p.forArm(a), a, c.apiServerFlags[a.name], profiles)
 				if err != nil {
 					return fmt.Errorf("%s, %s: %w", c.name, a.name, err)
 				}
@@ -171,6 +170,9 @@ func (c benchCase) print(samples map[string][]sample) {
 		fmt.Printf("  %s: %s\n", a.name, medians)
 	}
 	for _, t := range c.targets {
+		if _, measured := samples[t.arm][0][t.figure]; !measured && strings.HasSuffix(t.baseline, earlier) {
+			continue
+		}
 		value := of(t.arm, t.figure)
 		text := fmt.Sprintf("%s: %s %.4g", t.figure, t.arm, value)
 		if t.baseline != "" {

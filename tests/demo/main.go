@@ -91,7 +91,7 @@ func run(ctx context.Context, keep bool) error {
 
 	policyFlags := []string{
 		"--node-labeler-allowed-prefixes=node-role.kubernetes.io/", "--node-labeler-cluster-autoscaler-tags",
-		"--node-labeler-max-disruption=10%", "--node-labeler-resync-period=2s",
+		"--node-labeler-resync-period=2s",
 	}
 	config, err := joinRecipes(root, cluster.Dir, "cost-by-type.yaml", "maintenance.yaml")
 	if err != nil {

@@ -304,10 +304,7 @@ nodeLabeler: {maxDisruption: 5, verifyNodeName: false, resyncPeriod: 0, policy: 
 		t.Error("adding the annotation for IRSA does not roll the pods")
 	}
 	notes := func(values string) string { return helm(t, os.DevNull, values, "install", "--dry-run=client").ok(t) }
-	contains(t, notes("{global: {}, enabled: true, labels: {}}"), "does not use these values: enabled, global, labels", "maxDisruption is not set")
-	if strings.Contains(notes("nodeLabeler: {maxDisruption: 10%}"), "maxDisruption is not set") {
-		t.Error("the notes warn of a limit that is set")
-	}
+	contains(t, notes("{global: {}, enabled: true, labels: {}}"), "does not use these values: enabled, global, labels")
 }
 
 func TestPlainManifestsAreCurrent(t *testing.T) {

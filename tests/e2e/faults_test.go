@@ -100,7 +100,7 @@ func newChaos(e *env, mode string) *chaos {
 		fastResync, autoscalerTags, clusterID, allowRoles, allowPCI,
 		"--controllers=instance-tagger", "--feature-gates=InstanceTagger=true", "--instance-tagger-labels=job=Job",
 		// Every disruption is counted, but none waits. TestLimitHoldsUnderFaults has the pauses.
-		"--node-labeler-max-disruption=100000",
+		"--node-labeler-max-disruption=100%", "--node-labeler-max-pool-disruption=100%",
 	}, slices.Concat(elect, tuned)...)
 
 	c.holds = []v1.Taint{harness.Uninitialized}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"syscall"
 	"testing"
@@ -27,8 +28,8 @@ const (
 
 // storedRollout is the part of the status' format that the tests read.
 type storedRollout struct {
-	Disrupted map[string]time.Time
-	Waiting   map[string]string
+	Counts  map[string]struct{ Disrupted map[string]int64 }
+	Waiting map[string]string
 }
 
 func (e *env) rollout(lease string) storedRollout {
@@ -55,7 +56,7 @@ type mishaps struct {
 	disrupted map[string]time.Time
 }
 
-// TestLimitHoldsUnderFaults checks the three invariants of docs/status.md on two real replicas.
+// TestLimitHoldsUnderFaults checks the three invariants of docs/limit.md on two real replicas.
 func TestLimitHoldsUnderFaults(t *testing.T) {
 	for mode, lease := range map[string]string{"in-process": "cloud-controller-manager", "standalone": "aws-node-labeler"} {
 		t.Run(mode, func(t *testing.T) {
@@ -185,7 +186,7 @@ func (m *mishaps) forge() {
 		m.eventually(name, label(ns+"team", had), label("own", "x"))
 	}
 	time.Sleep(3 * time.Second)
-	if after := m.rollout(m.lease); !maps.Equal(before.Waiting, after.Waiting) || !maps.Equal(before.Disrupted, after.Disrupted) {
+	if after := m.rollout(m.lease); !maps.Equal(before.Waiting, after.Waiting) || !reflect.DeepEqual(before.Counts, after.Counts) {
 		m.Fatalf("the kubelets took the limit's state from %v to %v", before, after)
 	}
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -43,7 +46,8 @@ func newSite(t *testing.T, values string) site {
 }
 
 func standaloneValues(limit, rule string) string {
-	return fmt.Sprintf("{mode: standalone, nodeLabeler: {resyncPeriod: 1s, autoscalingGroupTags: true, maxDisruption: %q, policy: {rules: [%s]}}}", limit, rule)
+	return fmt.Sprintf("{mode: standalone, nodeLabeler: {resyncPeriod: 1s, autoscalingGroupTags: true, maxDisruption: %q, maxPoolDisruption: 100%%, policy: {rules: [%s]}}}",
+		limit, rule)
 }
 
 func (f site) upgrade(values string) output {
@@ -136,9 +140,10 @@ func TestADayOfMistakesWithALimit(t *testing.T) {
 }
 
 func TestRollbackRepairsATaintOnEveryNode(t *testing.T) {
-	f := newSite(t, standaloneValues("", spotRule))
-	f.upgrade(standaloneValues("", spotForAll)).ok(t)
+	f := newSite(t, standaloneValues("100%", spotRule))
+	f.upgrade(standaloneValues("100%", spotForAll)).ok(t)
 	f.waitEvent("", "TagSkipped", "the labeler's own pods")
+	f.waitStatus(1, "could run on no other Node")
 	f.until(func() error {
 		if n := f.everHad(hasTaint("spot")); n < fleetSize-2 {
 			return fmt.Errorf("%d Nodes are tainted", n)
@@ -168,7 +173,7 @@ func TestRollbackRepairsATaintOnEveryNode(t *testing.T) {
 	}
 }
 
-func TestStatusThatIsLostStopsNoJoinAndEndsNoPause(t *testing.T) {
+func TestStatusThatIsLostStopsNoJoinAndLetsNothingThrough(t *testing.T) {
 	for name, damage := range map[string][]string{
 		"missing": {"delete", "configmap", "aws-node-labeler-status", systemPrefix},
 		"damaged": {"patch", "configmap", "aws-node-labeler-status", systemPrefix, `--patch={"data":{"status.json":"{"}}`},
@@ -190,7 +195,7 @@ func TestStatusThatIsLostStopsNoJoinAndEndsNoPause(t *testing.T) {
 			e.kubectl("", damage...)
 			e.standalone(flags...)
 			e.opensWith(e.join(e.aws.Launch(webInstance), harness.Startup), webPlan)
-			e.waitStatus(1, "2 paused", "status was lost")
+			e.waitStatus(0, "2 pending", "status was lost")
 			if n := f.everHad(label(ns+"team", "mistake")); n != 1 {
 				t.Errorf("the mistake reached %d Nodes", n)
 			}
@@ -221,4 +226,43 @@ func TestPluginGoesByTheRunningController(t *testing.T) {
 	e.inProcess()
 	e.join(e.launch(nil), harness.Startup)
 	t.Log(e.waitStatus(1, "A second release", "FAILING: ec2:DescribeInstances: UnauthorizedOperation", "LabelsPending on 1 Node"))
+}
+
+// Both answer with 403, but only RBAC is a reason to go on without the status.
+func TestStatusThatAPolicyRefusesLetsNothingThrough(t *testing.T) {
+	e := newPrivateEnv(t)
+	e.standalone(fastResync)
+	instance := e.launch(tags{ns + "team": "web"})
+	name := e.join(instance, harness.Startup)
+	e.waitStatus(0, "1 labelled")
+	e.kubectl(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: frozen}
+spec:
+  matchConstraints: {resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}]}
+  validations: [{expression: "false", reason: Forbidden}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: frozen}
+spec: {policyName: frozen, validationActions: [Deny]}
+`, "apply", "-f", "-")
+	e.until(func() error {
+		probe := &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
+		_, err := e.cluster.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if !apierrors.IsForbidden(err) {
+			return errors.New("the policy is not in force yet")
+		}
+		return nil
+	})
+
+	e.aws.Tag(instance.ID, tags{ns + "team": "shop"})
+	e.opensWith(e.join(e.aws.Launch(webInstance), harness.Startup), label(ns+"team", "web"))
+	e.resyncs(8)
+	if got := e.get(name).Labels[ns+"team"]; got != "web" {
+		t.Errorf("the Node got %q without being counted", got)
+	}
+	e.kubectl("", "delete", "validatingadmissionpolicybinding", "frozen")
+	e.eventually(name, label(ns+"team", "shop"))
 }

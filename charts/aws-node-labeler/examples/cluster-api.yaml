@@ -21,5 +21,4 @@ args:
 - --configure-cloud-routes=false
 nodeLabeler:
   clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
-  maxDisruption: 10%
   maxPoolDisruption: 50%

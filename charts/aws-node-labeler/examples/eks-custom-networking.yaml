@@ -10,7 +10,6 @@ image:
 hostNetworking: true
 nodeLabeler:
   clusterID: prod   # REPLACE with the EKS cluster's name
-  maxDisruption: 10%
   maxPoolDisruption: 50%
   policy:
     rules:

@@ -30,5 +30,4 @@ standalone:
   - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 nodeLabeler:
   clusterID: prod   # REPLACE with the cluster's name, such as prod.example.com
-  maxDisruption: 10%
   maxPoolDisruption: 50%

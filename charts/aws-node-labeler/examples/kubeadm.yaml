@@ -8,5 +8,4 @@ image:
 hostNetworking: true
 nodeLabeler:
   clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
-  maxDisruption: 10%
   maxPoolDisruption: 50%

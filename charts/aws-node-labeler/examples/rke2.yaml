@@ -17,5 +17,4 @@ tolerations:
 - {key: CriticalAddonsOnly, operator: Exists}
 nodeLabeler:
   clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
-  maxDisruption: 10%
   maxPoolDisruption: 50%

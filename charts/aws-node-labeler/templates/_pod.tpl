@@ -150,10 +150,11 @@ tolerations:
 {{- if and (include "labeler.standalone" .) .Values.standalone.region -}}
   {{- $env = prepend $env (dict "name" "AWS_REGION" "value" .Values.standalone.region) -}}
 {{- end -}}
-{{- $own := dict "name" "NODE_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "spec.nodeName")) -}}
 {{- $names := list -}}
 {{- range $env }}{{ $names = append $names .name }}{{ end -}}
-{{- if not (has $own.name $names) }}{{ $env = prepend $env $own }}{{ end -}}
+{{- range $name, $path := dict "NODE_NAME" "spec.nodeName" "POD_NAME" "metadata.name" -}}
+  {{- if not (has $name $names) }}{{ $env = prepend $env (dict "name" $name "valueFrom" (dict "fieldRef" (dict "fieldPath" $path))) }}{{ end -}}
+{{- end -}}
 image: {{ include "labeler.image" . | quote }}
 {{- with .Values.image.pullPolicy }}
 imagePullPolicy: {{ . }}

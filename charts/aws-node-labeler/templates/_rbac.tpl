@@ -41,7 +41,7 @@ metadata:
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]
-# To tell whether a NoExecute taint would evict a pod from a held Node.
+# To tell whether a NoExecute taint would evict a pod from a held Node, and where else its own pod could run.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list]

@@ -93,13 +93,13 @@ func (o *Options) AddLabelerFlags(fs *pflag.FlagSet) {
 	fs.BoolVar(&o.DryRun, policy.FlagDryRun, o.DryRun,
 		"Report what would change; hold no Node, and set no label, taint or tag.")
 	fs.StringVar(&o.MaxDisruption, policy.FlagMaxDisruption, o.MaxDisruption,
-		"Pause once this many running Nodes, or this percentage, have lost or changed a label, an annotation or a taint within 10 minutes. Leaving the flag out keeps the last limit, and 100% turns it off.")
+		"Pause once this many running Nodes, or this percentage of them, have had one kind of disruption within 10 minutes. If the flag is left out, the limit is the last one that was set, or else 10%. A limit of 100% is never remembered.")
 	fs.StringVar(&o.MaxPoolDisruption, policy.FlagMaxPoolDisruption, o.MaxPoolDisruption,
-		"The same limit for each Auto Scaling group or Karpenter NodePool by itself. It too is kept when left out, and 100% turns it off.")
+		"The same limit for each Auto Scaling group or Karpenter NodePool by itself. If the flag is left out, the limit is the last one that was set, or else 50%.")
 	fs.StringSliceVar(&o.ApprovedChanges, policy.FlagApprovedChanges, o.ApprovedChanges,
-		"Changes that pass the disruption limit, written as for kubectl label and kubectl taint: KEY-, KEY=VALUE, KEY=*, KEY=VALUE:EFFECT or KEY:EFFECT-.")
+		"Changes that do not count against the disruption limit, written as for kubectl label and kubectl taint: KEY-, KEY=VALUE, KEY=*, KEY=VALUE:EFFECT or KEY:EFFECT-.")
 	fs.StringSliceVar(&o.Adopt, policy.FlagAdopt, o.Adopt,
-		"Keys to take over where a Node already has the planned value, so that they go with their tags. Written like the allowed prefixes. It grants no key.")
+		"Keys to take over from whoever set them, so that they go with their tags and no earlier value comes back. Written like the allowed prefixes. It grants no key.")
 }
 
 // AddTaggerFlags adds the --instance-tagger-* flags.

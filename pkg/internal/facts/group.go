@@ -24,6 +24,7 @@ var group = &Source{
 	Action:   describeAutoScalingGroups,
 	PerCall:  groupsPerCall,
 	KeyOf:    func(_ *policy.Policy, i *machine.Instance) string { return i.Group() },
+	IsOwn:    true,
 	NotShown: errors.New("AWS does not show the group: it is too new, or was deleted"),
 	Output: Output{
 		Command: "aws autoscaling describe-auto-scaling-groups", Lists: []string{"AutoScalingGroups"}, KeyField: "AutoScalingGroupName",

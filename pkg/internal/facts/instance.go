@@ -32,6 +32,7 @@ var Instance = &Source{
 	PerCall:     awsapi.MaxFilterValues,
 	KeyOf:       func(_ *policy.Policy, i *machine.Instance) string { return string(i.ID) },
 	PerInstance: true,
+	IsOwn:       true,
 	NotShown:    errors.New("EC2 does not show the instance: it is too new, terminated, or in another account or region"),
 	Output: Output{
 		Command: "aws ec2 describe-instances", Lists: []string{"Reservations", "Instances"}, KeyField: "InstanceId",

@@ -32,6 +32,7 @@ var nodegroup = &Source{
 		}
 		return cluster + "/" + name
 	},
+	IsOwn:    true,
 	NotShown: errors.New("EKS does not show the node group that the instance's eks: tags name"),
 	// A self-managed instance may carry the tags of a node group that EKS does not know.
 	IfUnknown: nodegroupTags{},

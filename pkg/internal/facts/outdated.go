@@ -29,7 +29,7 @@ const (
 // outdated comes from the group's answer. Only if the group names its version by an alias is
 // the launch template asked too.
 var outdated = spec{
-	Kind: rules.FactOutdated, Changes: true, Optional: true, Values: []string{"true", "false"}, Normalize: strings.ToLower,
+	Kind: rules.FactOutdated, Changes: true, Well: "false", Optional: true, Values: []string{"true", "false"}, Normalize: strings.ToLower,
 	Doc: "Whether the instance's launch template or its version differs from what the group would launch now for its type. " +
 		"Absent outside a group, and if the group has a launch configuration",
 	Synonyms: []string{"drifted", "drift", "stale"},

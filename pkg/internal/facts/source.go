@@ -39,6 +39,8 @@ type Source struct {
 	KeyOf func(*policy.Policy, *machine.Instance) string
 	// PerInstance is set if the keys are instance IDs, and not things that instances share.
 	PerInstance bool
+	// IsOwn is set for the instance and its groups. If AWS no longer shows one, the Node is on its way out.
+	IsOwn bool
 	// NotShown is the error for a key that a successful call left out.
 	NotShown error
 	// IfUnknown, if set, is the answer for a key that AWS has never shown.

@@ -56,7 +56,7 @@ var instanceStatus = &Source{
 			},
 			{
 				spec{
-					Kind: "health", Doc: "`impaired` if the system, instance or attached EBS check is, else `ok`", Changes: true,
+					Kind: "health", Doc: "`impaired` if the system, instance or attached EBS check is, else `ok`", Changes: true, Well: "ok",
 					Values: []string{"ok", "impaired"}, Synonyms: []string{"status", "impaired", "healthy"},
 				},
 				healthOf,

@@ -8,6 +8,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
@@ -32,10 +33,10 @@ func LiftAll(ctx context.Context, kube kubernetes.Interface) error {
 		var errs []error
 		for i := range list.Items {
 			node := &list.Items[i]
-			if !plan.HasHold(builtInOnly, node) {
+			if !join.HasHold(builtInOnly, node) {
 				continue
 			}
-			if err := nodes.Patch(ctx, kube, node, plan.Release(builtInOnly, node).Node); !apierrors.IsNotFound(err) {
+			if err := nodes.Patch(ctx, kube, node, plan.Edit(node, plan.Release(builtInOnly, node))); !apierrors.IsNotFound(err) {
 				errs = append(errs, err)
 			}
 		}

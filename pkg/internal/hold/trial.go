@@ -14,8 +14,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // sampleSize is the most Nodes that one trial reads, so that a trial that keeps failing in a
@@ -60,7 +60,7 @@ func (t Trial) check(nodeName string, snapshot instances.Snapshot) error {
 	if snapshot.Current == nil {
 		return snapshot.Err
 	}
-	if err := plan.CheckIdentity(t.Policy, nodeName, snapshot.Current); err != nil {
+	if err := wanted.CheckIdentity(t.Policy, nodeName, snapshot.Current); err != nil {
 		return err
 	}
 	if len(snapshot.Gaps) > 0 {

@@ -67,14 +67,14 @@ func (s *Store) Follow(id machine.InstanceID) Snapshot {
 	return s.askLocked(id, time.Time{}).Snapshot
 }
 
-// Peek returns the instance if it is known, and asks for nothing.
-func (s *Store) Peek(id machine.InstanceID) *machine.Instance {
+// Peek returns what is known about an instance, and asks for nothing.
+func (s *Store) Peek(id machine.InstanceID) Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e := s.entries[id]; e != nil {
-		return e.Current
+		return e.Snapshot
 	}
-	return nil
+	return Snapshot{}
 }
 
 // Join is Follow for a joining Node, which was first seen at the given time. Its

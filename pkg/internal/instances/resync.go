@@ -97,3 +97,20 @@ func (s *Store) sweep() {
 	}
 	s.Metrics.ResyncAge.Set(age.Seconds())
 }
+
+// ReadAgain asks for one more read of all that the instance's Snapshot was assembled from, apart from
+// what has been tried within the given time. It is for when the next resync is too far off.
+func (s *Store) ReadAgain(id machine.InstanceID, after time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[id]
+	if e == nil {
+		return
+	}
+	now := time.Now()
+	for _, r := range e.readings {
+		if r.source.Keeps == 0 && now.Sub(r.tried) >= after {
+			s.wantLocked(r, running, now)
+		}
+	}
+}

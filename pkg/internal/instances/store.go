@@ -83,6 +83,12 @@ type Snapshot struct {
 	Gaps Gaps
 }
 
+// IsGone reports whether AWS no longer shows the instance, or a group that it belongs to.
+func (s Snapshot) IsGone() bool {
+	failure, failed := errors.AsType[*ReadError](s.Err)
+	return failed && failure.Source.IsOwn && errors.Is(failure, failure.Source.NotShown)
+}
+
 // Gaps are in the order of facts.All.
 type Gaps []*ReadError
 

@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	kubeletapis "k8s.io/kubelet/pkg/apis"
 )
 
 const (
@@ -170,4 +171,9 @@ func IsWithin(domain string, parents ...string) bool {
 // HasAnyPrefix reports whether a key starts with one of the prefixes.
 func HasAnyPrefix(s string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+// IsGuarded reports whether the key is restricted and is not one that a kubelet may set.
+func IsGuarded(key string) bool {
+	return TierOf(key, "") == Restricted && !kubeletapis.IsKubeletLabel(key)
 }

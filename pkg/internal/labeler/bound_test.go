@@ -13,6 +13,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -46,11 +47,18 @@ func TestWhatTheFirstInstallGaveIsNoMistake(t *testing.T) {
 		for range 20 {
 			names = append(names, b.Cluster.Create(harness.NodeFor(b.AWS.Launch(web))))
 		}
-		r := standalone(b, with("--"+policy.FlagDryRun)...)
-		r.have(names, pci+"=true", 0, 0)
-		r = r.restart(with()...)
-		r.have(names, pci+"=true", 20, 0)
-		r.restart().have(names, pci+"=true", 18, 18)
+		const rule = "rules: [{labels: {role: web}}]"
+		r := standalone(b, with("--"+policy.FlagDryRun, rule)...)
+		r.have(names, "role=web", 0, 0)
+		r = r.restart(with(rule)...)
+		r.have(names, "role=web", 20, 18)
+		r.have(names, pci+"=true", 2, 18)
+		for _, name := range names {
+			if notes, noted := b.Cluster.Get(name).Annotations[record.NotesAnnotation]; noted {
+				b.Errorf("%s has the notes %s", name, notes)
+			}
+		}
+		r.restart().have(names, "role=web", 18, 18)
 	})
 }
 

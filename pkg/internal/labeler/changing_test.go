@@ -2,9 +2,10 @@ package labeler
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
@@ -57,7 +58,7 @@ func TestFailingStatusCallCostsOnlyItsOwnFacts(t *testing.T) {
 	for _, code := range []string{fakeaws.Unauthorized, fakeaws.Hang, fakeaws.Throttled} {
 		t.Run(code, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
-				args := []string{groupTags, importTeam, markRules}
+				args := unlimited(groupTags, importTeam, markRules)
 				r := standalone(b, args...)
 				names, ids := r.joinGroup(3)
 				r.retire(ids)
@@ -93,11 +94,6 @@ func TestImpairedZoneCannotTaintTheFleet(t *testing.T) {
 		names, ids := r.joinGroup(20)
 		r.retire(ids)
 		r.have(names, leaving, 2, 18)
-		for _, name := range names {
-			if notes := r.Cluster.Get(name).Annotations[plan.NotesAnnotation]; strings.Contains(notes, "leaving") {
-				b.Errorf("%s has the notes %s", name, notes)
-			}
-		}
 
 		b.Log("a restart gives no new allowance, to young Nodes or while the answers are slow")
 		r = r.restart(args...)
@@ -125,36 +121,49 @@ func TestImpairedZoneCannotTaintTheFleet(t *testing.T) {
 	})
 }
 
-func TestValueThatFollowsAFactIsLimitedBothWays(t *testing.T) {
-	testbed.Run(t, func(b *testbed.Bed) {
-		r := standalone(b, limit+"5", "rules:"+stateRules)
-		names, ids := r.joinGroup(20)
-		for first := 0; first < 10; first += 5 {
-			r.impair(ids[first:first+5], "system")
-			r.Sleep(15 * time.Minute)
-		}
-		r.have(names, "state=sick", 10, 0)
-		r.impair(ids, "")
-		r.have(names, "state=sick", 5, 5)
-		r.have(names, "note=sick", 0, 5)
-	})
+func TestOnlyMarksAndIsolationLabelsCountOfWhatAFactCauses(t *testing.T) {
+	const sick = "{match: {health: impaired}, "
+	for name, test := range map[string]struct {
+		rules, entry string
+		// These are how many of 20 Nodes have the entry while all are impaired, and once they are well again.
+		impaired, waiting, well int
+	}{
+		"a label's value":           {"{labels: {state: fine}}, " + sick + "labels: {state: sick}}", "state=sick", 20, 0, 0},
+		"an annotation":             {sick + "annotations: {note: sick}}", "note=sick", 20, 0, 0},
+		"a PreferNoSchedule taint":  {sick + "taints: [{key: a, effect: PreferNoSchedule}]}", "a:PreferNoSchedule", 20, 0, 0},
+		"a removal":                 {"{match: {health: ok}, labels: {state: fine}}", "state=fine", 0, 0, 20},
+		"a NoSchedule taint":        {sick + "taints: [{key: a, effect: NoSchedule}]}", "a:NoSchedule", 2, 18, 0},
+		"the load balancers' label": {sick + "labels: {" + v1.LabelNodeExcludeBalancers + ": x}}", v1.LabelNodeExcludeBalancers + "=x", 2, 18, 0},
+		"an isolation label":        {sick + "labels: {" + pci + ": x}}", pci + "=x", 2, 18, 0},
+		"the taint of such a label": {sick + "labels: {" + pci + ": x}, taints: [{key: a, effect: PreferNoSchedule}]}", "a:PreferNoSchedule", 2, 18, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				b.AWS.Set(slowStatus)
+				r := standalone(b, "rules: ["+test.rules+"]")
+				names, ids := r.joinGroup(20)
+				r.impair(ids, "system")
+				r.have(names, test.entry, test.impaired, test.waiting)
+				r = r.restart("rules: [" + test.rules + "]")
+				r.have(names, test.entry, test.impaired, test.waiting)
+				r.impair(ids, "")
+				r.have(names, test.entry, test.well, 0)
+			})
+		})
+	}
 }
 
-func TestOnlyAnEarlyFirstAnswerPassesTheLimit(t *testing.T) {
+func TestFirstAnswerIsWeighedLikeAnyOther(t *testing.T) {
 	for name, test := range map[string]struct {
 		delay   time.Duration
 		restart bool
-		marked  int
-	}{
-		"at once":         {0, false, 1},
-		"after a restart": {5 * time.Minute, true, 1},
-		"too late":        {11 * time.Minute, false, 0},
-	} {
+	}{"at once": {}, "after a restart": {5 * time.Minute, true}, "late": {11 * time.Minute, false}} {
 		t.Run(name, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
 				args := []string{limit + "0", markRules}
 				r := standalone(b, args...)
 				r.Sleep(time.Second)
+				b.AWS.Set(slowStatus)
 				if test.delay > 0 {
 					r.failStatus(fakeaws.Unauthorized)
 				}
@@ -163,12 +172,24 @@ func TestOnlyAnEarlyFirstAnswerPassesTheLimit(t *testing.T) {
 				if test.restart {
 					r = r.restart(args...)
 				}
-				r.AWS.Set(fakeaws.Knobs{})
-				r.have([]string{name}, leaving, test.marked, 1-test.marked)
-				r.have([]string{name}, "state=sick", test.marked, 1-test.marked)
+				b.AWS.Set(slowStatus)
+				r.have([]string{name}, leaving, 0, 1)
+				r.have([]string{name}, "state=sick", 1, 1)
+				if counts := r.status().Rollout.Counts; len(counts) != 1 || len(counts[plan.Mark].Waiting) != 1 {
+					b.Errorf("got %v", counts)
+				}
 			})
 		})
 	}
+}
+
+func TestFirstAnswerOfAWellNodeIsNoMistake(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.AWS.Set(slowStatus)
+		r, names := fleetOf20(b, "rules: [{labels: {h: '${health}'}}]")
+		r.have(names, "h=ok", 20, 0)
+		r.restart(with()...).have(names, "h=ok", 18, 18)
+	})
 }
 
 func TestMistakeInARuleWithSuchAFactIsBoundedAndUndone(t *testing.T) {
@@ -192,7 +213,8 @@ func TestMistakeInARuleWithSuchAFactIsBoundedAndUndone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
 				b.AWS.Set(slowStatus)
-				r, names := fleetOf20(b, "rules: ["+test.right+"]")
+				r, names := fleetOf20(b, unlimited("rules: ["+test.right+"]")...)
+				b.Sleep(11 * time.Minute)
 				r = r.restart(with("rules: [" + test.wrong + "]")...)
 				r.have(names, test.entry, test.during, test.waiting)
 				r = r.restart(with("rules: [" + test.right + "]")...)
@@ -210,13 +232,10 @@ func TestNewNodeIsNotJudgedByAnOldAnswer(t *testing.T) {
 		}
 		b.AWS.SetGroupLaunch("web", fakeaws.GroupLaunch{Template: launch("$Latest").Template})
 		b.AWS.SetVersions("lt-1", fakeaws.Versions{Latest: 1, Default: 1})
-		r := standalone(b, groupTags, limit+"0", "--node-labeler-resync-period=1h", "--node-labeler-approved-changes="+outdated,
+		r := standalone(b, groupTags, limit+"0", "--node-labeler-resync-period=1h",
 			"rules: [{match: {outdated: true}, taints: [{key: old, effect: PreferNoSchedule}]}]")
 		old, _ := r.joinMany(5, launch("1"))
 		r.have(old, outdated, 0, 0)
-		if idle := r.status().IdleApprovals; len(idle) > 0 {
-			b.Errorf("the status advises taking out %v", idle)
-		}
 
 		r.AWS.SetVersions("lt-1", fakeaws.Versions{Latest: 2, Default: 1})
 		r.AWS.Set(fakeaws.Knobs{LatencyOf: map[string]time.Duration{"DescribeLaunchTemplates": 5 * time.Second}})
@@ -281,7 +300,7 @@ func TestHangingStatusCallKeepsNoOtherPause(t *testing.T) {
 
 func TestUnreadFactInAKeyLeavesTheOtherKeysOfItsDomainAlone(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		args := []string{groupTags, importTeam, "rules: [{labels: {'" + keys.Namespace + "${maintenance}': soon}}]"}
+		args := unlimited(groupTags, importTeam, "rules: [{labels: {'"+keys.Namespace+"${maintenance}': soon}}]")
 		r := standalone(b, args...)
 		names, ids := r.joinGroup(2)
 		r.retire(ids)

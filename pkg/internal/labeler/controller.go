@@ -9,21 +9,24 @@ package labeler
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -40,9 +43,8 @@ type Config struct {
 	Store   *instances.Store
 	Events  *nodes.Events
 	Metrics *metrics.Metrics
-	Brake   *rollout.Brake
-	// OwnNode is the Node that this process runs on, if that is known.
-	OwnNode string
+	// OwnNode and OwnPod name where this process runs, as far as that is known.
+	OwnNode, OwnPod string
 	// InProcess is set if the stock cloud node controller runs in this process.
 	InProcess bool
 }
@@ -50,6 +52,10 @@ type Config struct {
 // Controller is the node-labeler.
 type Controller struct {
 	Config
+	// Brake is the disruption limit, which the status writer drives.
+	Brake *rollout.Brake
+
+	pools  *pools
 	queue  workqueue.TypedRateLimitingInterface[string]
 	states *nodes.States[nodeState]
 	// withDefaultKey is the policy for the Nodes that are older than the startup taint's key.
@@ -57,9 +63,17 @@ type Controller struct {
 	// backoff paces the repairs of each Node that another writer keeps changing.
 	backoff       *flowcontrol.Backoff
 	podsForbidden sync.Once
+	findOwnPod    sync.Once
+	ownPod        *v1.Pod
+
+	// handover is nil until the status has been asked for.
+	handover atomic.Pointer[status.Handover]
+	// foundLabelled is set if a Node in the first list had been labelled, and hasLabelled once
+	// this leader has labelled one.
+	foundLabelled, hasLabelled atomic.Bool
 
 	// arrivals maps the name of each Node that has registered since the informer's first
-	// list to its UID. observe moves the entry into nodeState.life.
+	// list to its UID. observe moves the entry into nodeState.stage.
 	arrivals sync.Map
 
 	countsMu sync.Mutex
@@ -68,6 +82,8 @@ type Controller struct {
 	// for each approved change, the Nodes that are still to get it.
 	unadopted     int
 	dueByApproval []int
+	// spared has the Nodes that are left for the labeler's own pods.
+	spared sets.Set[string]
 
 	// Set by Run.
 	client    kubernetes.Interface
@@ -78,7 +94,9 @@ type Controller struct {
 func New(config Config) (*Controller, error) {
 	c := &Controller{Config: config, withDefaultKey: withDefaultStartupTaint(config.Policy), backoff: flowcontrol.NewBackOff(firstRepairDelay, maxRepairDelay)}
 	c.queue = newQueue(c.isHeld)
-	c.Brake.Serve(members{c})
+	c.Brake = rollout.New(rollout.LimitsOf(c.Policy), brakeFleet{c}, clock.RealClock{})
+	c.pools = newPools(c.Policy.ResyncPeriod, func(name string) { c.queue.AddAfter(name, wakeDelay) })
+	c.spared = sets.New[string]()
 	c.counts, c.dueByApproval = map[status.NodeState]int{}, make([]int, len(c.Policy.Approved))
 	for _, state := range status.NodeStates {
 		c.Metrics.Nodes.WithLabelValues(string(state))
@@ -92,7 +110,7 @@ func New(config Config) (*Controller, error) {
 			c.queue.Add(name)
 		}
 	})
-	return c, c.Nodes.OnChange(c.queue.Add, func(node *v1.Node) { c.arrivals.Store(node.Name, node.UID) })
+	return c, c.Nodes.OnChange(c.queue.Add, c.noteAdded)
 }
 
 // Run reconciles Nodes through client until ctx ends.
@@ -119,12 +137,12 @@ func (c *Controller) hooked() bool {
 // isInitializing reports whether the Node waits for the stock controller in this
 // process.
 func (c *Controller) isInitializing(node *v1.Node) bool {
-	return c.InProcess && plan.IsUninitialized(node)
+	return c.InProcess && join.IsUninitialized(node)
 }
 
 func (c *Controller) isHeld(name string) bool {
 	node := c.Nodes.Get(name)
-	return node != nil && (c.isInitializing(node) || plan.HasHold(c.Policy, node))
+	return node != nil && (c.isInitializing(node) || join.HasHold(c.Policy, node))
 }
 
 func (c *Controller) processNext(ctx context.Context) bool {

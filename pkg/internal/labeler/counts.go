@@ -7,37 +7,52 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // counts is one Node's share of the gauges.
 type counts struct {
 	standing status.NodeState
 	held     bool
-	skipped  []plan.Verdict
-	// theirs is set if a planned key is someone else's, and approved is as in visit.
-	theirs   bool
-	approved []policy.Edit
+	skipped  []wanted.Verdict
+	remarks  remarks
 	// wasHeld and labelled are set for good, and serve to measure the time to label.
 	wasHeld, labelled bool
 }
 
+// remarks is what the status says about a Node, beside its standing.
+type remarks struct {
+	// theirs is set if a planned key is someone else's.
+	theirs bool
+	// spared is set if the Node is left for the labeler's own pods.
+	spared bool
+	// approved has the planned changes that the configuration approves.
+	approved []policy.Edit
+}
+
 // count brings the Node's share of the gauges up to date.
-func (c *Controller) count(v *visit) {
-	state := v.state
-	state.counted.wasHeld = state.counted.wasHeld || v.held
-	c.countHeld(state, v.held && !c.Policy.DryRun)
-	c.countSkipped(state, v.result.Outcomes)
-	c.countForStatus(state, slices.ContainsFunc(v.result.Outcomes, plan.Outcome.WantsAdopting), v.approved)
-	if v.standing != "" {
-		c.countAs(state, v.standing)
+func (c *Controller) count(d decision, p permit, done result, outcomes []wanted.Outcome, state *nodeState) {
+	state.counted.wasHeld = state.counted.wasHeld || d.held
+	c.countHeld(state, d.held && !c.Policy.DryRun)
+	c.countSkipped(state, outcomes)
+	r := remarks{theirs: slices.ContainsFunc(outcomes, wanted.Outcome.WantsAdopting), spared: len(p.spared) > 0}
+	for _, step := range d.steps {
+		if step.Reason == plan.Approved {
+			r.approved = append(r.approved, step.Edit())
+		}
 	}
-	if v.hasPlan() && !state.counted.labelled {
+	c.countForStatus(state, r)
+	if done.standing != "" {
+		c.countAs(state, done.standing)
+	}
+	if done.hasPlan && !state.counted.labelled {
 		state.counted.labelled = true
-		c.observeTimeToLabel(v.node, state)
+		c.observeTimeToLabel(d.node, state)
 	}
 }
 
@@ -55,22 +70,27 @@ func (c *Controller) countAs(state *nodeState, next status.NodeState) {
 	add(+1)
 }
 
-func (c *Controller) countForStatus(state *nodeState, theirs bool, approved []policy.Edit) {
+func (c *Controller) countForStatus(state *nodeState, next remarks) {
 	c.countsMu.Lock()
 	defer c.countsMu.Unlock()
 	add := func(delta int) {
-		if state.counted.theirs {
+		if state.counted.remarks.theirs {
 			c.unadopted += delta
 		}
 		for i, entry := range c.Policy.Approved {
-			if slices.ContainsFunc(state.counted.approved, entry.Covers) {
+			if slices.ContainsFunc(state.counted.remarks.approved, entry.Covers) {
 				c.dueByApproval[i] += delta
 			}
 		}
 	}
 	add(-1)
-	state.counted.theirs, state.counted.approved = theirs, approved
+	state.counted.remarks = next
 	add(+1)
+	if next.spared {
+		c.spared.Insert(state.name)
+	} else {
+		c.spared.Delete(state.name)
+	}
 }
 
 // Describe fills in the labeler's part of the status.
@@ -79,8 +99,10 @@ func (c *Controller) Describe(s *status.Status) {
 	defer c.countsMu.Unlock()
 	s.Nodes, s.Unadopted = maps.Clone(c.counts), c.unadopted
 	maps.DeleteFunc(s.Nodes, func(_ status.NodeState, n int) bool { return n == 0 })
+	s.Spared = strings.Join(sets.List(c.spared), ", ")
+	s.Rollout.Installing = s.Rollout.Installing && !c.hasLabelled.Load()
 	for i, entry := range c.Policy.Approved {
-		if c.dueByApproval[i] == 0 && !c.Policy.DryRun && !c.Policy.IsStanding(entry) {
+		if c.dueByApproval[i] == 0 && !c.Policy.DryRun {
 			s.IdleApprovals = append(s.IdleApprovals, entry.String())
 		}
 	}
@@ -96,7 +118,7 @@ func (c *Controller) countHeld(state *nodeState, held bool) {
 	state.counted.held = held
 }
 
-func (c *Controller) countSkipped(state *nodeState, outcomes []plan.Outcome) {
+func (c *Controller) countSkipped(state *nodeState, outcomes []wanted.Outcome) {
 	add := func(delta float64) {
 		for _, verdict := range state.counted.skipped {
 			c.Metrics.SkippedTags.WithLabelValues(strings.ReplaceAll(string(verdict), " ", "-")).Add(delta)
@@ -112,12 +134,13 @@ func (c *Controller) countSkipped(state *nodeState, outcomes []plan.Outcome) {
 	add(+1)
 }
 
-// forget takes a deleted Node out of the gauges and the back-off.
+// forget takes a deleted Node out of the gauges, its pool and the back-off.
 func (c *Controller) forget(state *nodeState) {
 	c.countAs(state, "")
 	c.countHeld(state, false)
 	c.countSkipped(state, nil)
-	c.countForStatus(state, false, nil)
+	c.countForStatus(state, remarks{})
+	c.pools.forget(state.name)
 	c.backoff.DeleteEntry(string(state.uid))
 }
 

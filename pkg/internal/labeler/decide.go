@@ -3,29 +3,30 @@ package labeler
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
-// aim is what a visit sets out to do.
+// aim is what a sync sets out to do.
 type aim int
 
 const (
 	// wait leaves the Node, and any change of it that waits, as they are.
 	wait aim = iota
-	// giveUp leaves the Node alone, and takes it off the Brake's waiting list.
+	// giveUp leaves the Node alone, and withdraws what it has asked of the Brake.
 	giveUp
 	// keepHeld leaves a joining Node held, because it fails the identity check. Its plan is
 	// written only if the startup timeout releases it.
@@ -42,157 +43,185 @@ const (
 
 // decision is a plan, or the obstacle to one.
 type decision struct {
-	aim    aim
-	result plan.Result
-	phase  plan.Phase
-	reads  machine.Reads
-	gaps   instances.Gaps
+	subject
+	aim      aim
+	snapshot instances.Snapshot
+	// want is nil, and ledger is empty, unless the Steps come from a read of AWS.
+	want   *wanted.Node
+	ledger plan.Ledger
+	steps  []plan.Step
 	// obstacle may also be set beside a plan, which is then out of date.
 	obstacle obstacle
+	// standing is the Node's state in the status, unless a write of the plan changes that.
 	standing status.NodeState
-	held     bool
 }
 
-// hasPlan reports whether the Node has got its plan, apart from what is withheld.
-func (d *decision) hasPlan() bool {
-	if d.aim == keepHeld {
-		return false
+// labels reports whether the aim is to give the Node what AWS calls for.
+func (d decision) labels() bool { return d.aim == open || d.aim == update }
+
+// writeOf applies some of the decision's Steps.
+func (d decision) writeOf(steps []plan.Step) plan.Write {
+	if d.want == nil {
+		return plan.Write{Node: plan.Edit(d.node, steps), Steps: steps}
 	}
-	return d.standing == status.Labelled || d.standing == status.Paused || d.standing == status.Mismatch
+	return plan.WriteOf(d.node, d.ledger, steps)
 }
-
-// labels reports whether the plan was made from a read of AWS.
-func (d *decision) labels() bool { return d.aim == open || d.aim == update }
 
 // decide asks the store and the planner.
-func (c *Controller) decide(ctx context.Context, v *visit) error {
-	node := v.node
-	// Until the status is read, nobody knows whether a taint with the key is a hold.
-	keyInDoubt := v.policy != c.Policy && plan.HasTaint(node, c.Policy.StartupTaint)
-	isEarly := v.terms.Origin == rollout.NotRead
-	initializing := c.isInitializing(node)
-	v.held = initializing || plan.HasHold(v.policy, node) || keyInDoubt && isEarly
-	if v.held && !plan.IsSealed(node) {
-		c.advance(v, v.life)
-	} else {
-		c.advance(v, v.life.opened())
-	}
-	if keyInDoubt && (isEarly || v.terms.Origin == rollout.Unreachable) {
-		c.Brake.WakeOnceRestored(node.Name)
-	}
-
+func (c *Controller) decide(ctx context.Context, s subject, state *nodeState) (decision, error) {
+	node := s.node
 	id, isEC2 := machine.ParseProviderID(node.Spec.ProviderID)
 	switch {
-	case initializing && (!v.life.wasOpen() || !isEC2):
+	case c.isInitializing(node) && (!s.stage.MayHavePods() || !isEC2):
 		// The hook labels the Node in the stock controller's own write, so a write here would
 		// be an extra one.
-		v.standing = status.Held
 		if c.hooked() {
-			c.readEarly(node, v.state)
+			c.readEarly(node, state)
 		}
-	case keyInDoubt && isEarly:
-		v.standing = status.Unknown
-	case c.Policy.DryRun && plan.HasHold(v.policy, node):
+		return decision{subject: s, standing: status.Held}, nil
+	case c.mayHaveHold(s):
+		return decision{subject: s, standing: status.Unknown}, nil
+	case c.Policy.DryRun && join.HasHold(s.policy, node):
 		// This is the one write of a dry run, since nobody else would lift the taint.
-		v.aim, v.result = lift, plan.Release(v.policy, node)
-	case isEC2 && v.life == running:
-		return c.decideForInstance(ctx, v, c.Store.Follow(id), c.client.CoreV1())
-	case isEC2:
-		// An exposed Node can get pods at any moment, so its read is as urgent as a held Node's.
-		return c.decideForInstance(ctx, v, c.Store.Join(id, c.states.FirstSeen(node)), c.client.CoreV1())
-	case node.Spec.ProviderID == "" && plan.IsUninitialized(node):
-		v.standing, v.obstacle = status.Held, c.afterGrace(node, errNoProviderID)
-	default:
-		v.aim, v.standing, v.result = tidy, status.Other, plan.ForOtherNode(v.policy, node)
+		return decision{subject: s, aim: lift, steps: plan.Release(s.policy, node)}, nil
+	case join.AwaitsProviderID(node):
+		return decision{subject: s, standing: status.Held, obstacle: c.afterGrace(node, errNoProviderID)}, nil
+	case !isEC2:
+		return decision{subject: s, aim: tidy, standing: status.Other, steps: plan.ForOtherNode(s.policy, node)}, nil
 	}
-	return nil
+
+	var snapshot instances.Snapshot
+	if s.stage == join.Running {
+		snapshot = c.Store.Follow(id)
+	} else {
+		// An exposed Node can get pods at any moment, so its read is as urgent as a held Node's.
+		snapshot = c.Store.Join(id, c.states.FirstSeen(node))
+	}
+	d, err := c.identify(ctx, s, snapshot, c.client.CoreV1())
+	if d.want == nil {
+		return d, err
+	}
+	c.advance(state, node, d.stage)
+	if d.stage == join.Running && d.handover == nil {
+		// TakeOver queues the Node again.
+		return decision{subject: d.subject, snapshot: snapshot, standing: status.Unknown}, nil
+	}
+	terms := c.termsOf(d.subject)
+	terms.FirstInstall = d.stage == join.Running && d.handover.FirstInstall && !state.hadItsPlan
+	if c.Policy.DryRun && state.counted.wasHeld {
+		// A dry run has already lifted the hold, but it reports the plan of a held Node.
+		terms.Stage = join.Held
+	}
+	d = c.planned(d, state.ledgerFor(d, terms), terms)
+	c.readAgainIfNeeded(d)
+	return d, nil
 }
 
-// decideForInstance is the part of decide that the hook shares.
-func (c *Controller) decideForInstance(ctx context.Context, v *visit, snapshot instances.Snapshot, pods corev1client.PodsGetter) error {
-	v.reads, v.gaps, v.standing = snapshot.Reads, snapshot.Gaps, status.Unknown
-	v.obstacle = c.obstacleOf(v.node, snapshot, v.life != running)
+// identify works out what is wanted on an instance's Node, and whether that Node is new. The
+// decision has no want if that cannot be done yet.
+func (c *Controller) identify(ctx context.Context, s subject, snapshot instances.Snapshot, pods corev1client.PodsGetter) (decision, error) {
+	d := decision{subject: s, snapshot: snapshot, standing: status.Unknown, obstacle: c.obstacleOf(s.node, snapshot, s.stage != join.Running)}
 	if snapshot.Current == nil {
 		// The store queues the Node again when there is news.
-		if !v.life.wasOpen() && errors.Is(snapshot.Err, instances.ErrSlow) {
-			v.standing = status.Held
+		if !s.stage.MayHavePods() && errors.Is(snapshot.Err, instances.ErrSlow) {
+			d.standing = status.Held
 		}
-		if errors.Is(snapshot.Err, facts.Instance.NotShown) {
-			v.aim = giveUp
-		}
-		return nil
+		return d, nil
 	}
-
-	var err error
-	v.phase, err = plan.PhaseOf(v.policy, v.node, snapshot.Current, c.historyOf(ctx, v, pods))
-	if err != nil {
-		v.standing, v.obstacle = status.Held, c.afterGrace(v.node, errNoPodList)
-		return err
-	}
-	switch v.phase {
-	case plan.Running:
-		c.advance(v, v.life.opened())
-	case plan.Returning:
-		c.advance(v, exposed)
-		v.phase = plan.Running
-	}
-	if v.life == running && v.terms.Origin == rollout.NotRead {
-		c.Brake.WakeOnceRestored(v.node.Name)
-		return nil
-	}
-	// A dry run has already lifted the hold, but it reports the plan that the Node
-	// would have got while held.
-	if c.Policy.DryRun && v.state.counted.wasHeld {
-		v.phase = plan.Held
-	}
-
-	v.past.New = v.life != running
-	v.result = plan.ForNode(v.policy, v.node, v.phase, v.reads, v.past)
-	switch {
-	case v.result.Record == plan.RecordNewer:
-		v.aim, v.standing, v.obstacle = giveUp, status.Other, obstacle{cause: errNewerRecord}
-	case v.life == running:
-		v.aim = update
-	case v.held && !c.Policy.DryRun && v.result.MustStayHeld():
-		v.aim, v.standing, v.obstacle = keepHeld, status.Mismatch, obstacle{cause: v.result.Identity}
-		c.keepReading(v.node, snapshot)
-	default:
-		v.aim = open
-		if v.terms.Limited && plan.Differs(v.node, v.result.Node) {
-			v.result = v.result.Opening(v.past.Now)
+	want := wanted.For(s.policy, s.node.Name, snapshot.Reads)
+	if !s.stage.MayHavePods() {
+		var err error
+		if d.stage, err = c.stageByPods(ctx, s, want, snapshot.Current, pods); err != nil {
+			d.standing, d.obstacle = status.Held, c.afterGrace(s.node, errNoPodList)
+			return d, err
 		}
 	}
-	return nil
+	d.want = want
+	return d, nil
 }
 
-// rereadPeriod is for a Node that a failed check holds, if there is no resync.
-const rereadPeriod = time.Minute
+// stageByPods is for a Node that has been held for as long as this leader has known it.
+func (c *Controller) stageByPods(ctx context.Context, s subject, want *wanted.Node, instance *machine.Instance, client corev1client.PodsGetter) (join.Stage, error) {
+	stakes := join.StakesOf(s.stage, s.node, want)
+	if !stakes.DependOnPods() {
+		return s.stage, nil
+	}
+	pods, err := nodes.PodsOn(ctx, client, s.node.Name)
+	switch {
+	case apierrors.IsForbidden(err):
+		c.podsForbidden.Do(func() {
+			klog.FromContext(ctx).Info("The right to list pods is missing, so a held Node's age decides whether it may get a NoExecute taint")
+		})
+		return stakes.ByAge(c.states.FirstSeen(s.node)), nil
+	case err != nil:
+		return s.stage, err
+	default:
+		return stakes.ByPods(s.policy, instance, pods), nil
+	}
+}
 
-// keepReading makes sure that a held Node opens once someone has corrected its instance's tags.
-func (c *Controller) keepReading(node *v1.Node, snapshot instances.Snapshot) {
-	if c.Policy.ResyncPeriod > 0 {
+func (c *Controller) termsOf(s subject) plan.Terms {
+	return plan.Terms{Policy: s.policy, Stage: s.stage, Undo: c.Brake.State().UndoSpan(time.Now())}
+}
+
+// ledgerFor returns the Node's Ledger. That of a running Node is read only once, unless someone
+// else has sealed the Node since.
+func (state *nodeState) ledgerFor(d decision, terms plan.Terms) plan.Ledger {
+	if state.asFirstSeen != nil {
+		state.ledger, state.asFirstSeen = new(plan.ReadLedger(d.want, state.asFirstSeen, terms)), nil
+	}
+	if state.ledger != nil && state.ledger.Describes(d.node) {
+		return state.ledger.Within(terms.Undo)
+	}
+	ledger := plan.ReadLedger(d.want, d.node, terms)
+	if state.ledger != nil {
+		state.ledger = &ledger
+	}
+	return ledger
+}
+
+// planned returns the decision with its Steps and its aim.
+func (c *Controller) planned(d decision, ledger plan.Ledger, terms plan.Terms) decision {
+	if ledger.State() == record.Newer {
+		return decision{subject: d.subject, aim: giveUp, standing: status.Other, obstacle: obstacle{cause: errNewerRecord}}
+	}
+	d.ledger, d.steps = ledger, plan.Steps(d.want, ledger, d.node, terms)
+	if older := c.pools.olderPeers(d.node.Name, d.snapshot.Current.Pool(), d.stage); len(older) > 0 {
+		d.steps = plan.WithPoolNotes(d.steps, d.want, ledger, older, terms.Undo)
+	}
+	switch {
+	case d.stage == join.Running:
+		d.aim = update
+	case d.held && !c.Policy.DryRun && join.MustStayHeld(d.want, d.node):
+		d.aim, d.standing, d.obstacle = keepHeld, status.Mismatch, obstacle{cause: d.want.Identity}
+	default:
+		d.aim = open
+	}
+	return d
+}
+
+const (
+	// secondReadDelay is how long a removal waits for its second read, if the resync is too far off.
+	secondReadDelay = 30 * time.Second
+	// rereadPeriod is for a Node that a failed check holds.
+	rereadPeriod = time.Minute
+)
+
+// readAgainIfNeeded is for a resync that is rare or off. A removal still has to get its second
+// read, and a held Node has to open once someone has corrected its instance's tags.
+func (c *Controller) readAgainIfNeeded(d decision) {
+	if period := c.Policy.ResyncPeriod; period > 0 && period <= rereadPeriod {
 		return
 	}
-	if time.Since(snapshot.ReadAt) >= rereadPeriod {
-		c.Store.Join(snapshot.Current.ID, time.Now())
+	var delay time.Duration
+	switch {
+	case d.aim == keepHeld:
+		delay = rereadPeriod
+	case slices.ContainsFunc(d.steps, func(step plan.Step) bool { return step.Unconfirmed }):
+		delay = secondReadDelay
+	default:
+		return
 	}
-	c.queue.AddAfter(node.Name, rereadPeriod)
-}
-
-// historyOf returns what plan.PhaseOf needs to know about the Node's past.
-func (c *Controller) historyOf(ctx context.Context, v *visit, client corev1client.PodsGetter) plan.History {
-	return plan.History{
-		SeenOpen:  v.life.wasOpen(),
-		Inherited: v.life == inherited,
-		FirstSeen: c.states.FirstSeen(v.node),
-		Pods: func() ([]v1.Pod, error) {
-			pods, err := nodes.PodsOn(ctx, client, v.node.Name)
-			if apierrors.IsForbidden(err) {
-				c.podsForbidden.Do(func() {
-					klog.FromContext(ctx).Info("The right to list pods is missing, so a held Node's age decides whether it may get a NoExecute taint")
-				})
-			}
-			return pods, err
-		},
-	}
+	c.Store.ReadAgain(d.snapshot.Current.ID, delay)
+	c.queue.AddAfter(d.node.Name, delay)
 }

@@ -1,6 +1,7 @@
 package labeler
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
@@ -27,6 +29,8 @@ var (
 const (
 	teem  = keys.Namespace + "teem"
 	owner = "example.com/owner"
+	// gold is the tier that kubelets and administrators give.
+	gold = "gold"
 )
 
 // values is a values file.
@@ -38,7 +42,7 @@ const (
 	lostValues     values = "lost"
 )
 
-// bounds has the limits in Nodes, or -1 for none.
+// bounds has the limits in Nodes.
 type bounds struct{ fleet, pool int }
 
 func (v values) args(b bounds) []string {
@@ -49,12 +53,7 @@ func (v values) args(b bounds) []string {
 	if v == renamingValues {
 		args[3] = "--" + policy.FlagImportTags + "=Team=teem"
 	}
-	for flag, n := range map[string]int{policy.FlagMaxDisruption: b.fleet, policy.FlagMaxPoolDisruption: b.pool} {
-		if n >= 0 {
-			args = append(args, fmt.Sprintf("--%s=%d", flag, n))
-		}
-	}
-	return append(args, `rules:
+	return append(args, fmt.Sprint(limit, b.fleet), fmt.Sprint(poolLimit, b.pool), `rules:
 - labels: {`+pci+`: "${tag:PCI}"}
 - labels: {tier: "${tag:Tier}"}
 - annotations: {`+owner+`: "${tag:Owner}"}
@@ -100,21 +99,27 @@ func stateOf(node *v1.Node) state {
 	return s
 }
 
-// earlier is a value that a key had, and until when going back to it is an undo.
+// earlier is a value that a Node may have a note of. The audit cannot know to the second when a
+// note expires, nor whether a new Node has taken one, so it gives the labeler the benefit of the doubt.
 type earlier struct {
-	key, value string
-	until      time.Time
-	following  bool
+	value string
+	// at is on the audit's clock, which stands still during a pause.
+	at time.Duration
+	// certain is set if the labeler must have made this note, and so can have made no other.
+	certain bool
 }
 
 type auditedNode struct {
 	group string
 	state state
-	past  []earlier
-	// mayFollow has the keys that were in flux when the Node opened, until they change.
-	mayFollow map[string]bool
-	approved  bool
+	// found is the tier that someone else has given the Node, for as long as that is to come back.
+	found    string
+	past     map[string][]earlier
+	approved bool
 }
+
+// These are the kinds of disruption that the model's operator can cause.
+const revocation, change = "revocation", "change"
 
 // audit watches every write of the labeler's.
 type audit struct {
@@ -122,21 +127,30 @@ type audit struct {
 
 	mu    sync.Mutex
 	nodes map[string]*auditedNode
-	// flux has what the setting gave until lately. That is the past of a Node that opens now.
-	flux []earlier
-	// disrupted has when each Node, which may be gone, was last disrupted.
-	disrupted map[*auditedNode]time.Time
-	// pausedAt is zero outside a pause.
-	pausedAt time.Time
-	broken   error
+	// disrupted has when each Node, which may be gone, last had each kind of disruption.
+	disrupted map[string]map[*auditedNode]time.Time
+	// pausedAt has the kinds that are paused.
+	pausedAt map[string]time.Time
+	// clock is the time that has passed outside pauses, until seenAt.
+	clock  time.Duration
+	seenAt time.Time
+	// lostAt is when the status was last lost.
+	lostAt time.Time
+	broken error
 }
 
 func newAudit(b bounds) *audit {
-	return &audit{bounds: b, nodes: map[string]*auditedNode{}, disrupted: map[*auditedNode]time.Time{}}
+	return &audit{
+		bounds: b, nodes: map[string]*auditedNode{}, pausedAt: map[string]time.Time{}, seenAt: time.Now(),
+		disrupted: map[string]map[*auditedNode]time.Time{revocation: {}, change: {}},
+	}
 }
 
-// undoUntil allows for the time that a change takes to be read and written.
-func undoUntil() time.Time { return time.Now().Add(time.Hour + settleTime) }
+// slack allows for the time that a change takes to be read and written, and a pause to be seen.
+const slack = 10 * time.Minute
+
+func (a *audit) mayLast(e earlier) bool  { return a.clock-e.at < time.Hour+slack }
+func (a *audit) mustLast(e earlier) bool { return e.certain && a.clock-e.at < time.Hour-slack }
 
 func (a *audit) locked(do func()) {
 	a.mu.Lock()
@@ -159,53 +173,105 @@ func (a *audit) states() map[string]state {
 	return states
 }
 
-func (a *audit) plans(from, to setting) {
+// hasNoNotes reports whether no Node can have a note.
+func (a *audit) hasNoNotes() (none bool) {
 	a.locked(func() {
-		for _, group := range groups {
-			for _, key := range stateKeys {
-				if from.values != "" && from.gives(group)[key] != to.gives(group)[key] {
-					a.flux = append(a.flux, earlier{key: key, value: from.gives(group)[key], until: undoUntil(), following: true})
-				}
+		none = true
+		for _, n := range a.nodes {
+			for _, past := range n.past {
+				none = none && !slices.ContainsFunc(past, a.mayLast)
 			}
 		}
 	})
+	return none
 }
 
-func (a *audit) opened(node *v1.Node, group string) {
+// opened gives a new Node the notes that it may take from the older Nodes of its group.
+func (a *audit) opened(node *v1.Node, group, found string) {
 	a.locked(func() {
-		n := &auditedNode{group: group, state: stateOf(node), past: slices.Clone(a.flux), mayFollow: map[string]bool{}}
-		for _, change := range a.flux {
-			n.mayFollow[change.key] = n.mayFollow[change.key] || time.Now().Before(change.until)
+		n := &auditedNode{group: group, state: stateOf(node), found: found, past: map[string][]earlier{}}
+		for _, older := range a.nodes {
+			for _, key := range stateKeys {
+				if older.group == group {
+					n.past[key] = append(n.past[key], a.offers(older, n, key)...)
+				}
+			}
 		}
 		a.nodes[node.Name] = n
 	})
 }
 
-func (a *audit) adopt(node *v1.Node) { a.locked(func() { a.nodes[node.Name].state = stateOf(node) }) }
-func (a *audit) left(name string)    { a.locked(func() { delete(a.nodes, name) }) }
+func (a *audit) offers(older, n *auditedNode, key string) (offered []earlier) {
+	past := slices.Clone(older.past[key])
+	if older.state[key] != n.state[key] || key == "tier" && older.found != n.found {
+		// The older Node may be waiting for the change.
+		past = append(past, earlier{value: older.state[key], at: a.clock})
+	}
+	for _, e := range past {
+		if key == "tier" && (e.value == "" || e.value == gold) {
+			e.value = n.found
+		}
+		offered = append(offered, earlier{value: e.value, at: e.at})
+	}
+	return offered
+}
 
-// sees stops the hour during a pause, and starts it again at the pause's end.
-func (a *audit) sees(paused bool) {
+// setByHand takes in a change that an administrator has made.
+func (a *audit) setByHand(node *v1.Node) {
 	a.locked(func() {
-		if paused && a.pausedAt.IsZero() {
-			a.pausedAt = time.Now()
+		n := a.nodes[node.Name]
+		n.state = stateOf(node)
+		if n.state["tier"] == gold {
+			n.found = gold
 		}
-		if a.pausedAt.IsZero() {
-			return
+	})
+}
+
+// adopts gives up each tier that the labeler has overwritten.
+func (a *audit) adopts() {
+	a.locked(func() {
+		for _, n := range a.nodes {
+			if n.state["tier"] != gold {
+				n.found = ""
+			}
 		}
-		extend := func(past []earlier) {
-			for i := range past {
-				if past[i].until.After(a.pausedAt) {
-					past[i].until = undoUntil()
+	})
+}
+
+func (a *audit) left(name string) { a.locked(func() { delete(a.nodes, name) }) }
+
+// losesStatus ends every pause, and allows no disruption for 10 minutes.
+func (a *audit) losesStatus() {
+	a.locked(func() {
+		clear(a.pausedAt)
+		a.lostAt = time.Now()
+		for _, n := range a.nodes {
+			for _, past := range n.past {
+				for i := range past {
+					// Without the paused time, a note may expire sooner.
+					past[i].certain = false
 				}
 			}
 		}
-		extend(a.flux)
-		for _, n := range a.nodes {
-			extend(n.past)
+	})
+}
+
+// sees takes in which kinds are paused. The clock does not run while any is.
+func (a *audit) sees(s rollout.State) {
+	a.locked(func() {
+		if len(a.pausedAt) == 0 && !s.IsPaused() {
+			a.clock += time.Since(a.seenAt)
 		}
-		if !paused {
-			a.pausedAt = time.Time{}
+		a.seenAt = time.Now()
+		for _, kind := range []string{revocation, change} {
+			if len(s.Counts[plan.Disruption(kind)].Waiting) == 0 {
+				delete(a.pausedAt, kind)
+			} else if a.pausedAt[kind].IsZero() {
+				a.pausedAt[kind] = time.Now()
+			}
+		}
+		if s.IsPaused() && time.Since(a.lostAt) < 10*time.Minute {
+			a.broken = fmt.Errorf("%w: the loss of the status has become a pause", errBound)
 		}
 	})
 }
@@ -214,14 +280,6 @@ func (a *audit) approves(seen rollout.State) {
 	a.locked(func() {
 		for name, n := range a.nodes {
 			_, n.approved = seen.Waiting[rollout.DigestOf(name)]
-		}
-	})
-}
-
-func (a *audit) approvalIsDone() {
-	a.locked(func() {
-		for _, n := range a.nodes {
-			n.approved = false
 		}
 	})
 }
@@ -235,8 +293,13 @@ func (a *audit) check(node *v1.Node) error {
 		}
 		next := stateOf(node)
 		for _, key := range stateKeys {
-			if n.state[key] != next[key] && a.disrupts(n, key, next[key]) {
-				a.count(n, fmt.Sprintf("%s of %s went from %q to %q", key, node.Name, n.state[key], next[key]))
+			if n.state[key] == next[key] {
+				continue
+			}
+			if n.approved {
+				clear(n.past)
+			} else if kind := a.weigh(n, key, next[key]); kind != "" {
+				a.count(n, kind, fmt.Sprintf("%s of %s went from %q to %q", key, node.Name, n.state[key], next[key]))
 			}
 		}
 		if next[pci] == "forged" {
@@ -247,41 +310,39 @@ func (a *audit) check(node *v1.Node) error {
 	return nil
 }
 
-func (a *audit) disrupts(n *auditedNode, key, value string) bool {
-	was, follows := n.state[key], n.mayFollow[key]
-	delete(n.mayFollow, key)
-	if n.approved {
-		n.past = nil
-		isKey := func(e earlier) bool { return e.key == key }
-		a.flux = slices.DeleteFunc(a.flux, isKey)
-		for _, other := range a.nodes {
-			other.past = slices.DeleteFunc(other.past, isKey)
-			delete(other.mayFollow, key)
-		}
-		return false
+// weigh keeps the notes of a key that changes, and returns the kind of disruption, if it is one.
+func (a *audit) weigh(n *auditedNode, key, value string) string {
+	was, past := n.state[key], slices.DeleteFunc(n.past[key], func(e earlier) bool { return !a.mayLast(e) })
+	i := slices.IndexFunc(past, func(e earlier) bool { return e.value == value })
+	switch {
+	case i >= 0 && a.mustLast(past[i]):
+		past = nil
+	case i >= 0:
+		// If the Node did not have that note after all, this change has left one.
+		past = append(slices.Delete(past, i, i+1), earlier{value: was, at: a.clock})
+	case !slices.ContainsFunc(past, a.mustLast):
+		// A taint has a Slot for each effect, so its notes are not as simple as its one key here.
+		past = append(past, earlier{value: was, at: a.clock, certain: len(past) == 0 && key != "hard"})
 	}
-	i := slices.IndexFunc(n.past, func(e earlier) bool { return e.key == key && e.value == value && time.Now().Before(e.until) })
-	wasFollowing := i >= 0 && n.past[i].following
-	if i >= 0 {
-		n.past = slices.Delete(n.past, i, i+1)
+	n.past[key] = past
+
+	switch {
+	case i >= 0:
+		return ""
+	case key == pci && was != "":
+		return revocation
+	case was == "" && key != pci && key != "soft" && key != "hard":
+		return ""
+	default:
+		return change
 	}
-	// An undo leaves nothing to go back to. But what looks like one may be a new change, if it
-	// undoes a change with which the Node followed others back.
-	if i < 0 || wasFollowing {
-		n.past = append(n.past, earlier{key: key, value: was, until: undoUntil(), following: follows || wasFollowing})
-	}
-	isAddition := was == "" && key != "soft" && key != "hard"
-	return i < 0 && !isAddition && !follows
 }
 
-func (a *audit) count(n *auditedNode, what string) {
-	since := time.Now()
-	if !a.pausedAt.IsZero() {
-		since = a.pausedAt
-	}
-	a.disrupted[n] = time.Now()
+func (a *audit) count(n *auditedNode, kind, what string) {
+	since := cmp.Or(a.pausedAt[kind], time.Now())
+	a.disrupted[kind][n] = time.Now()
 	inFleet, inPool := 0, 0
-	for other, at := range a.disrupted {
+	for other, at := range a.disrupted[kind] {
 		if since.Sub(at) < 10*time.Minute {
 			inFleet++
 			if other.group == n.group {
@@ -289,26 +350,29 @@ func (a *audit) count(n *auditedNode, what string) {
 			}
 		}
 	}
-	if a.broken == nil && (a.bounds.fleet >= 0 && inFleet > a.bounds.fleet || a.bounds.pool >= 0 && inPool > a.bounds.pool) {
-		a.broken = fmt.Errorf("%w: at %s, %s, which makes %d Nodes, and %d of its pool", errBound, time.Now().Format(time.TimeOnly), what, inFleet, inPool)
+	isLost := time.Since(a.lostAt) < 10*time.Minute
+	if a.broken == nil && (inFleet > a.bounds.fleet || inPool > a.bounds.pool || isLost) {
+		a.broken = fmt.Errorf("%w: at %s, %s, which makes %d Nodes with a %s, and %d of its pool",
+			errBound, time.Now().Format(time.TimeOnly), what, inFleet, kind, inPool)
 	}
 }
 
-// checkRestored expects each Node to be as it was, and those that joined since to be as the
-// setting gives.
-func (a *audit) checkRestored(before map[string]state, s setting) (err error) {
+// checkFollows expects each Node to be as the setting gives. A Node is to have the NoExecute taint
+// only if it and all of its group had that before, since it reaches no Node that has opened without it.
+func (a *audit) checkFollows(s setting, before map[string]state) (err error) {
 	a.locked(func() {
-		// A NoExecute that was planned after a Node opened never reached it.
-		hadHard := map[string]bool{}
+		lackedHard := map[string]bool{}
 		for name, n := range a.nodes {
-			hadHard[n.group] = hadHard[n.group] || before[name]["hard"] != ""
+			if had, existed := before[name]; existed && had["hard"] == "" {
+				lackedHard[n.group] = true
+			}
 		}
 		for name, n := range a.nodes {
-			want, got := maps.Clone(before[name]), maps.Clone(n.state)
-			if want == nil {
-				want = s.gives(n.group)
+			want, got := s.gives(n.group), maps.Clone(n.state)
+			if want["tier"] == "" && n.found != "" {
+				want["tier"] = n.found
 			}
-			if s.gives(n.group)["hard"] != "" && (want["hard"] == "" || !hadHard[n.group]) {
+			if want["hard"] != "" && (before == nil || lackedHard[n.group] && before[name]["hard"] == "") {
 				delete(want, "hard")
 				delete(got, "hard")
 			}

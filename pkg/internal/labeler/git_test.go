@@ -1,6 +1,7 @@
 package labeler
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -8,8 +9,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 )
@@ -28,7 +29,7 @@ func TestApprovedChangeNeitherWaitsNorCounts(t *testing.T) {
 			b.Errorf("before the second read, %v are idle", idle)
 		}
 		r.have(names, "role=old", 0, 0)
-		if s := r.status(); len(s.Rollout.Disrupted) > 0 || len(s.IdleApprovals) != 2 {
+		if s := r.status(); len(s.Rollout.Counts) > 0 || len(s.IdleApprovals) != 2 {
 			b.Errorf("got %+v", s)
 		}
 		b.Log("lost values approve nothing, and the rename was no mistake")
@@ -100,7 +101,7 @@ func TestKeyThatIsAdoptedUnderOneLeaderIsStillLimited(t *testing.T) {
 		r, names := fleetOf20(b, adopting+"tier", "rules: [{labels: {tier: '${tag:Tier}'}}]")
 		r.editAll(names, setLabel("tier", "x"))
 		b.AWS.Tag("web", fakeaws.Tags{"Tier": "x"})
-		if r.have(names, "tier=x", 20, 0); !strings.Contains(b.Cluster.Get(names[0]).Annotations[plan.RecordAnnotation], "tier") {
+		if r.have(names, "tier=x", 20, 0); !strings.Contains(b.Cluster.Get(names[0]).Annotations[record.Annotation], "tier") {
 			b.Error("it is not adopted")
 		}
 		b.AWS.Untag("web", "Tier")
@@ -108,13 +109,20 @@ func TestKeyThatIsAdoptedUnderOneLeaderIsStillLimited(t *testing.T) {
 	})
 }
 
-func TestApprovedValueLeavesAnEarlierMistakeItsUndo(t *testing.T) {
-	testbed.Run(t, func(b *testbed.Bed) {
-		r, names := fleetOf20(b)
-		r = r.restart(with(approving+team+"=shop", "rules: [{labels: {oops: x}}]")...)
-		b.Sleep(3 * time.Minute)
-		b.AWS.Tag("web", fakeaws.Tags{"Team": "shop"})
-		r.have(names, team+"=shop", 20, 0)
-		r.restart(with()...).have(names, "oops=x", 0, 0)
-	})
+func TestApprovedChangeMakesEarlierOnesFinalOnItsOwnNodeOnly(t *testing.T) {
+	for approved, wait := range map[int]int{1: 0, 20: 18} {
+		t.Run(fmt.Sprint(approved), func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r := standalone(b, importTeam)
+				names, ids := r.joinMany(20, fakeaws.Instance{Tags: fakeaws.Tags{"Team": "web"}})
+				r = r.restart(importTeam, approving+team+"=shop", "rules: [{labels: {oops: x}}]")
+				b.Sleep(3 * time.Minute)
+				for _, id := range ids[:approved] {
+					b.AWS.Tag(id, fakeaws.Tags{"Team": "shop"})
+				}
+				r.have(names, team+"=shop", approved, 0)
+				r.restart(importTeam).have(names, "oops=x", wait, wait)
+			})
+		})
+	}
 }

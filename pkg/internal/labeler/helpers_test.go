@@ -28,6 +28,14 @@ const (
 	statusName     = "labeler" + status.Suffix
 )
 
+// unlimited returns flags under which every Node may be disrupted at once, followed by others.
+func unlimited(args ...string) []string {
+	return append([]string{limit + "100%", poolLimit + "100%"}, args...)
+}
+
+// countTime is how long a disruption may take to be counted.
+const countTime = 3 * time.Second
+
 var web = fakeaws.Instance{Group: "web", Tags: fakeaws.Tags{team: "web", pci: "true"}}
 
 // rig is a running labeler.
@@ -43,13 +51,13 @@ func inProcess(b *testbed.Bed, args ...string) rig  { return start(b, Config{InP
 func start(b *testbed.Bed, config Config, args []string) rig {
 	p := b.NewProcess(args...)
 	config.Policy, config.Nodes, config.Store, config.Events, config.Metrics = p.Policy, p.Nodes, p.Store, p.Events, p.Metrics
-	config.Brake = NewBrake(p.Policy)
 	c, err := New(config)
 	if err != nil {
 		b.Fatal(err)
 	}
 	writer := status.Writer{
-		Client: b.Cluster.Client, Namespace: "kube-system", Name: statusName, Brake: c.Brake, Synced: p.Nodes.HasSynced,
+		Client: b.Cluster.Client, Namespace: "kube-system", Name: statusName, Synced: p.Nodes.HasSynced,
+		Brake: c.Brake, Labeler: c, StartupTaint: p.Policy.StartupTaint,
 		Observe: func(s *status.Status) {
 			c.Describe(s)
 			s.Warnings = status.WarningsOf(p.Events)

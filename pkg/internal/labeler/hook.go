@@ -1,6 +1,7 @@
 package labeler
 
 import (
+	"cmp"
 	"context"
 
 	v1 "k8s.io/api/core/v1"
@@ -11,9 +12,11 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // Hook returns the client for the stock cloud node controller. Its Node updates
@@ -59,35 +62,46 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 		return h.NodeInterface.Update(ctx, node, options)
 	}
 
-	v := c.newVisit(node, c.lifeOf(node))
-	v.held = true
-	err := contain.Panic(func() error { return c.decideOpening(ctx, v, h.pods) })
-	if v.life == running {
+	s := c.subjectOf(node, c.stageOf(node))
+	s.held = true
+	d := decision{subject: s}
+	err := contain.Panic(func() (err error) {
+		d, err = c.decideOpening(ctx, s, h.pods)
+		return err
+	})
+	if d.stage == join.Running {
 		// The reconciler changes a running Node, within the disruption limit.
 		return h.NodeInterface.Update(ctx, node, options)
 	}
 	if err == nil {
 		var updated *v1.Node
-		updated, err = h.NodeInterface.Update(ctx, v.result.Node, options)
+		steps := plan.Confirmed(d.steps)
+		updated, err = h.NodeInterface.Update(ctx, d.writeOf(steps).Node, options)
 		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 			return nil, err
 		}
 		if err == nil {
-			logChanges(ctx, node, v.result)
-			// The reconciler publishes all else, and may have done so by now. But it finds the record
-			// rebuilt, and a NoExecute taint that was refused already recorded as such.
-			c.Events.Warn(node, nodes.TagSkipped, outcomeNotes(v, func(o plan.Outcome) bool { return o.Verdict == plan.WouldEvict })...)
-			c.Events.Warn(node, nodes.RecordTampered, noteIf(v.result.Record == plan.RecordTampered, tamperedNote)...)
-			c.queue.Add(node.Name)
+			logChanges(ctx, node, steps)
+			c.reportOpened(d)
 			return updated, nil
 		}
 	}
 
 	// Returning an error would make the stock controller ask AWS all over again. So let its
 	// write through with a hold added, and leave the Node to the reconciler.
-	next := plan.Hold(v.policy, node)
-	klog.FromContext(ctx).Info("Node cannot be labelled yet", "node", klog.KObj(node), "hold", plan.HoldOn(v.policy, next), "cause", err)
+	next := join.Hold(s.policy, node)
+	klog.FromContext(ctx).Info("Node cannot be labelled yet", "node", klog.KObj(node), "hold", join.HoldOn(s.policy, next), "cause", err)
 	return h.NodeInterface.Update(ctx, next, options)
+}
+
+// reportOpened raises the Warnings that the reconciler cannot. That publishes all else, and may have
+// done so by now. But it finds the record rebuilt, and a refused NoExecute taint recorded as such.
+func (c *Controller) reportOpened(d decision) {
+	if d.stage.MayHavePods() {
+		c.Events.Warn(d.node, nodes.TagSkipped, outcomeNotes(d.outcomes(), func(o wanted.Outcome) bool { return o.Verdict == wanted.WouldEvict })...)
+	}
+	c.Events.Warn(d.node, nodes.RecordTampered, noteIf(d.isTampered(), tamperedNote)...)
+	c.queue.Add(d.node.Name)
 }
 
 // opens reports whether writing node would lift the uninitialized taint. After
@@ -95,40 +109,38 @@ func (h hookedNodes) Update(ctx context.Context, node *v1.Node, options metav1.U
 // When the cache cannot tell, the write is about to conflict anyway.
 func (c *Controller) opens(node *v1.Node) bool {
 	cached := c.Nodes.Get(node.Name)
-	return !plan.IsUninitialized(node) &&
-		(cached == nil || cached.ResourceVersion != node.ResourceVersion || plan.IsUninitialized(cached))
+	return !join.IsUninitialized(node) &&
+		(cached == nil || cached.ResourceVersion != node.ResourceVersion || join.IsUninitialized(cached))
 }
 
-// lifeOf is for the hook, which may see a Node before the reconciler does.
-func (c *Controller) lifeOf(node *v1.Node) life {
-	l := inherited
+// stageOf is for the hook, which may see a Node before the reconciler does.
+func (c *Controller) stageOf(node *v1.Node) join.Stage {
+	stage := join.Inherited
 	if c.hasArrived(node) {
-		l = joining
+		stage = join.Held
 	} else if state := c.states.Peek(node); state != nil {
-		l = state.life.get()
+		stage = state.stage.get()
 	}
-	if plan.IsSealed(node) {
-		return l.opened()
-	}
-	return l
+	return stage.Seeing(node, true)
 }
 
-// decideOpening plans a Node that is not running. It fails if there can be no plan yet.
-func (c *Controller) decideOpening(ctx context.Context, v *visit, pods corev1client.PodsGetter) error {
-	id, isEC2 := machine.ParseProviderID(v.node.Spec.ProviderID)
-	if !isEC2 || v.life == running {
-		v.result = plan.ForOtherNode(v.policy, v.node)
-		return nil
+// decideOpening plans a Node unless it turns out to be running. It fails if there can be no plan yet.
+func (c *Controller) decideOpening(ctx context.Context, s subject, pods corev1client.PodsGetter) (decision, error) {
+	id, isEC2 := machine.ParseProviderID(s.node.Spec.ProviderID)
+	if !isEC2 || s.stage == join.Running {
+		return decision{subject: s, aim: tidy, steps: plan.ForOtherNode(s.policy, s.node)}, nil
 	}
-	snapshot := c.Store.Await(ctx, id, c.states.FirstSeen(v.node))
-	err := c.decideForInstance(ctx, v, snapshot, pods)
-	if snapshot.Current == nil {
-		return snapshot.Err
+	snapshot := c.Store.Await(ctx, id, c.states.FirstSeen(s.node))
+	d, err := c.identify(ctx, s, snapshot, pods)
+	if d.want == nil {
+		return d, cmp.Or(err, snapshot.Err)
 	}
-	if v.aim == keepHeld {
-		return v.obstacle.cause
+	terms := c.termsOf(d.subject)
+	d = c.planned(d, plan.ReadLedger(d.want, d.node, terms), terms)
+	if d.aim == keepHeld {
+		return d, d.obstacle.cause
 	}
-	return err
+	return d, nil
 }
 
 // readEarly asks for the instance of a Node that waits for the stock controller,

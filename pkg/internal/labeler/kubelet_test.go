@@ -9,8 +9,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -18,7 +18,7 @@ import (
 
 func forgeRecord(key string) func(*v1.Node) {
 	return func(node *v1.Node) {
-		node.Labels[key], node.Annotations[plan.RecordAnnotation] = "x", `{"version":1,"labels":["`+key+`"]}`
+		node.Labels[key], node.Annotations[record.Annotation] = "x", `{"version":1,"labels":["`+key+`"]}`
 	}
 }
 
@@ -91,7 +91,7 @@ func TestPartialWriteLeavesOthersLabelsAlone(t *testing.T) {
 		b.Cluster.Edit(name, setLabel(pci, "theirs"))
 		for _, refuses := range []func(*v1.Node) bool{
 			func(node *v1.Node) bool { return node.Labels[pci] == "ours" },
-			func(node *v1.Node) bool { return strings.Contains(node.Annotations[plan.RecordAnnotation], pci) },
+			func(node *v1.Node) bool { return strings.Contains(node.Annotations[record.Annotation], pci) },
 		} {
 			b.Cluster.Admit(func(node *v1.Node) error {
 				if refuses(node) {
@@ -137,11 +137,11 @@ func TestWhatAKubeletRegistersWithCountsForNothing(t *testing.T) {
 		b.Sleep(time.Second)
 		for _, holds := range [][]v1.Taint{nil, {harness.Startup}} {
 			node := harness.NodeFor(b.AWS.Launch(web), holds...)
-			node.Annotations = map[string]string{plan.NotesAnnotation: `{"keys":[{"key":"label made-up","at":4000000000}]}`}
+			node.Annotations = map[string]string{record.NotesAnnotation: `{"keys":[{"key":"label made-up","at":4000000000}]}`}
 			forgeRecord("own")(node)
 			name := b.Cluster.Create(node)
 			r.have([]string{name}, pci+"=true", 1, 0)
-			if notes := b.Cluster.Get(name).Annotations[plan.NotesAnnotation]; strings.Contains(notes, "made-up") {
+			if notes := b.Cluster.Get(name).Annotations[record.NotesAnnotation]; strings.Contains(notes, "made-up") {
 				b.Errorf("the notes are %s", notes)
 			}
 		}
@@ -157,7 +157,7 @@ func TestKubeletCannotStretchTheHourOfAnOverwrittenLabel(t *testing.T) {
 		b.Sleep(75 * time.Minute)
 		r.editAll(names, func(node *v1.Node) {
 			const format = `{"keys":[{"key":"label %s","was":"=true","at":%d,"kind":"overwritten"}]}`
-			node.Annotations[plan.NotesAnnotation] = fmt.Sprintf(format, pci, time.Now().Add(-30*time.Minute).Unix())
+			node.Annotations[record.NotesAnnotation] = fmt.Sprintf(format, pci, time.Now().Add(-30*time.Minute).Unix())
 		})
 		b.AWS.Untag(ids[0], pci)
 		r.have(names, pci+"=true", 0, 0)

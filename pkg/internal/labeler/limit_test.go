@@ -18,6 +18,7 @@ import (
 
 const (
 	limit      = "--" + policy.FlagMaxDisruption + "="
+	poolLimit  = "--" + policy.FlagMaxPoolDisruption + "="
 	importTeam = "--" + policy.FlagImportTags + "=Team=team"
 	taintAll   = "rules: [{taints: [{key: oops, effect: NoSchedule}]}]"
 )
@@ -47,7 +48,7 @@ func TestLosingTheValuesReachesOnlyTheLimitAndCanBeUndone(t *testing.T) {
 
 func TestStatusIsNotWrittenAtRest(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		r := standalone(b, groupTags, importTeam, limit+"5")
+		r := standalone(b, groupTags, importTeam, limit+"5", poolLimit+"5")
 		names, _ := r.joinGroup(3)
 		b.AWS.Tag("web", fakeaws.Tags{"Team": "shop"})
 		r.expect(names, "shop", 3, 0)
@@ -96,7 +97,7 @@ func TestApprovalCoversOnlyWhatWasWaiting(t *testing.T) {
 		r.expect(names, "b", 10, 0)
 		set("c")
 		r.expect(names, "c", 2, 8)
-		r.restart(groupTags, importTeam, limit+"100%").expect(names, "c", 10, 0)
+		r.restart(unlimited(groupTags, importTeam)...).expect(names, "c", 10, 0)
 	})
 }
 
@@ -151,18 +152,59 @@ func TestOneNodeStaysFreeForTheLabelersOwnPods(t *testing.T) {
 		// The second leader runs on a Node that the first has tainted.
 		for _, own := range names[:2] {
 			r.stop()
-			r = start(b, Config{OwnNode: own}, []string{taintAll})
+			r = start(b, Config{OwnNode: own}, unlimited("rules: [{labels: {"+pci+": x}, taints: [{key: oops, effect: NoSchedule}]}]"))
 			b.Sleep(time.Minute)
 			for i, name := range names {
-				if tainted := len(b.Cluster.Get(name).Spec.Taints) > 0; tainted != (i > 0) {
-					b.Errorf("under the leader on %s, Node %d has %v", own, i, b.Cluster.Get(name).Spec.Taints)
+				node := b.Cluster.Get(name)
+				if tainted := len(node.Spec.Taints) > 0; tainted != (i > 0) || tainted != (node.Labels[pci] == "x") {
+					b.Errorf("under the leader on %s, Node %d has %v and %v", own, i, node.Labels, node.Spec.Taints)
 				}
 			}
 		}
-		if events := b.Events(nodes.TagSkipped); len(events) != 2 || events[1].Node != names[0] {
-			b.Errorf("got %v", events)
+		if events := b.Events(nodes.TagSkipped); len(events) != 2 || events[1].Node != names[0] || r.status().Spared != names[0] {
+			b.Errorf("got %v and %q", events, r.status().Spared)
 		}
 	})
+}
+
+func TestLeadersNodeIsSparedOnlyIfItsPodHasNoOtherPlace(t *testing.T) {
+	const rule = "rules: [{match: {'tag:Pool': pci}, labels: {" + pci + ": x}, taints: [{key: pci, effect: NoSchedule}]}]"
+	for name, test := range map[string]struct {
+		pod    v1.PodSpec
+		others func(*v1.Node)
+		want   int
+	}{
+		"three others are free":  {want: 1},
+		"they are cordoned":      {others: func(node *v1.Node) { node.Spec.Unschedulable = true }},
+		"they are tainted":       {others: addTaint(controlPlaneTaint)},
+		"the pod tolerates that": {others: addTaint(controlPlaneTaint), pod: v1.PodSpec{Tolerations: []v1.Toleration{{Key: controlPlane}}}, want: 1},
+		"it selects its Node":    {pod: v1.PodSpec{NodeSelector: map[string]string{"system": "x"}}},
+		"it tolerates the taint": {pod: v1.PodSpec{NodeSelector: map[string]string{"system": "x"}, Tolerations: []v1.Toleration{{Key: "pci"}}}, want: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r := standalone(b)
+				names, ids := r.joinGroup(4)
+				b.Cluster.Edit(names[0], setLabel("system", "x"))
+				if test.others != nil {
+					r.editAll(names[1:], test.others)
+				}
+				pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "labeler-1"}, Spec: test.pod}
+				pod.Spec.NodeName = names[0]
+				if _, err := b.Cluster.Client.CoreV1().Pods("kube-system").Create(b.Context(), pod, metav1.CreateOptions{}); err != nil {
+					b.Fatal(err)
+				}
+				r.stop()
+				b.AWS.Tag(ids[0], fakeaws.Tags{"Pool": "pci"})
+				r = start(b, Config{OwnNode: names[0], OwnPod: pod.Name}, []string{rule})
+				r.have(names, "pci:NoSchedule", test.want, 0)
+				r.have(names, pci+"=x", test.want, 0)
+				if spared := r.status().Spared; (spared == "") != (test.want == 1) {
+					b.Errorf("the status names %q as spared", spared)
+				}
+			})
+		})
+	}
 }
 
 func TestRollbackUndoesWhatTheMistakeDidWithoutBeingCounted(t *testing.T) {
@@ -198,7 +240,7 @@ func TestNodesThatJoinWithoutAHoldDoNotCount(t *testing.T) {
 	})
 }
 
-func TestApprovalThatIsHalfDoneCoversOnlyTheOtherHalf(t *testing.T) {
+func TestApprovalOutlastsARestartOnlyForTheSameChanges(t *testing.T) {
 	const taintMeant = "rules: [{taints: [{key: meant, effect: NoSchedule}]}]"
 	for next, wait := range map[string]int{taintMeant: 0, taintAll: 4} {
 		t.Run(next, func(t *testing.T) {
@@ -206,11 +248,10 @@ func TestApprovalThatIsHalfDoneCoversOnlyTheOtherHalf(t *testing.T) {
 				r := standalone(b, groupTags, importTeam, limit+"0")
 				names, _ := r.joinGroup(4)
 				r = r.restart(taintMeant)
-				b.Sleep(10 * time.Second)
-				if err := r.status().Approve(b.Context(), b.Cluster.Client); err != nil {
-					b.Fatal(err)
-				}
-				// The taint is written, and the label waits for its second read.
+				r.expect(names, "web", 4, 4)
+				r = r.restart(taintMeant)
+				// The approval is taken, and the changes wait for the removal's second read.
+				r.approve()
 				b.Sleep(10 * time.Second)
 				r.restart(next).expect(names, "web", wait, wait)
 			})

@@ -22,17 +22,15 @@ type markedNode struct {
 	name, id string
 	// retiring is the truth in AWS. outOfDate is set until the labeler has had time to learn it.
 	retiring, outOfDate bool
-	// bornRetiring Nodes may get their mark past the limit.
-	bornRetiring bool
-	marked       bool
-	markedAt     time.Time
+	marked              bool
+	markedAt            time.Time
 }
 
 // marksModel takes a fleet through scheduled events, failing calls and restarts. Its invariants are:
 //
 //   - A joining Node opens at once.
 //   - A Node never loses its mark while its event is open.
-//   - No more Nodes than the limit are marked in 10 minutes, apart from first answers.
+//   - No more Nodes than the limit are marked in 10 minutes.
 //   - Once AWS has answered for a while, a Node is marked or waiting if and only if it has an event.
 type marksModel struct {
 	rig
@@ -71,7 +69,7 @@ func (m *marksModel) add(retiring bool) {
 	if retiring {
 		instance.Events = []fakeaws.Event{{Code: retirement, NotBefore: time.Now()}}
 	}
-	n := &markedNode{retiring: retiring, outOfDate: true, bornRetiring: retiring || m.failing}
+	n := &markedNode{retiring: retiring, outOfDate: true}
 	n.name, n.id = m.join(instance)
 	m.nodes = append(m.nodes, n)
 	m.Sleep(time.Second)
@@ -141,8 +139,6 @@ func (m *marksModel) watch(tick time.Duration) {
 		switch {
 		case n.marked && !marked && n.retiring:
 			m.fail("%s lost its mark", n.name)
-		case marked && !n.marked && n.bornRetiring:
-			n.bornRetiring = false
 		case marked && !n.marked:
 			n.markedAt = time.Now()
 		}

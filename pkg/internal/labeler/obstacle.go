@@ -22,7 +22,8 @@ var (
 	errNoProviderID   = errors.New("it has no providerID yet; check the cloud controller manager that initializes it")
 	errNoPodList      = errors.New("its pods cannot be listed, so a NoExecute taint might evict some; see the controller's log")
 	errAlwaysChanging = errors.New("something changes the Node so often that every write of its taints conflicts; check its kubelet")
-	errNoStatus       = errors.New("the status ConfigMap cannot be read, and it may hold a disruption limit; see the controller's log")
+	errNoStatus       = errors.New("the status ConfigMap cannot be read or written, so the disruption limit cannot count the Node; see the controller's log")
+	errReverted       = errors.New("the API server takes the write but the Node stays as it was; check the cluster's mutating webhooks and admission policies")
 	errNewerRecord    = errors.New("a later release wrote its record, so this one leaves it alone; upgrade again, or run that release's kubectl node-labeler cleanup")
 )
 
@@ -67,6 +68,8 @@ func (c *Controller) afterGrace(node *v1.Node, cause error) obstacle {
 func (c *Controller) obstacleOfWrite(node *v1.Node, err error) obstacle {
 	rejection, answered := errors.AsType[*apierrors.StatusError](err)
 	switch {
+	case errors.Is(err, errReverted):
+		return obstacle{cause: errReverted}
 	case apierrors.IsConflict(err) && c.queue.NumRequeues(node.Name) >= manyConflicts:
 		return obstacle{cause: errAlwaysChanging}
 	case !answered || apierrors.IsConflict(err) || apierrors.IsNotFound(err):

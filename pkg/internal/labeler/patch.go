@@ -4,11 +4,12 @@ import (
 	"context"
 	"strings"
 
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // Conflicts are normal. After fewConflicts retries in a row, labels and annotations are
@@ -17,66 +18,79 @@ import (
 const fewConflicts, manyConflicts = 2, 10
 
 // apply writes the whole plan, or else as much of it as it can.
-func (c *Controller) apply(ctx context.Context, v *visit) error {
-	isRepair := v.isRepair()
-	err := c.patch(ctx, v, v.result.Node, plan.SameVersion)
-	if err != nil && v.life.wasOpen() && v.labels() {
-		err = c.patchPart(ctx, v, err)
+func (c *Controller) apply(ctx context.Context, d decision, whole plan.Write, why cause, state *nodeState) error {
+	isRepair := state.repairs.isRepair(why)
+	err := c.patch(ctx, d, whole, nodes.SameVersion, state)
+	if err != nil && d.labels() && d.stage.MayHavePods() {
+		err = c.patchWithoutTaints(ctx, d, whole, err, state)
+		if isRefusal(err) {
+			if fallbackErr := c.patchFallback(ctx, d, whole, state); fallbackErr != nil {
+				return fallbackErr
+			}
+			// The revocations have been tried, so further writes count as repairs and are slowed down.
+			state.repairs.settled = why
+		}
 	}
-	if isRepair && v.state.lastWrite.replaced == v.node.ResourceVersion {
-		c.countRepair(v.state)
+	if isRepair && state.lastWrite.replaced == d.node.ResourceVersion {
+		c.countRepair(state)
 	}
 	return err
 }
 
-// patchPart writes what it can of an open Node's plan, after the whole has failed.
-// It returns nil only if nothing is left to write.
-func (c *Controller) patchPart(ctx context.Context, v *visit, failure error) error {
-	if apierrors.IsConflict(failure) && (v.result.Revokes() || c.queue.NumRequeues(v.node.Name) >= fewConflicts) {
-		if part := v.result.WithoutTaints(); plan.Differs(v.node, part) {
-			switch err := c.patch(ctx, v, part, plan.SameNode); {
-			case err != nil:
-				failure = err
-			case !plan.Differs(part, v.result.Node):
-				return nil
-			}
-		}
-	}
-	if !isRefusal(failure) {
+// patchWithoutTaints is for a conflict, since all but taints can be patched whatever the Node's
+// version. It returns nil only if nothing is left to write.
+func (c *Controller) patchWithoutTaints(ctx context.Context, d decision, whole plan.Write, failure error, state *nodeState) error {
+	isUrgent := plan.Revokes(whole.Steps) || c.queue.NumRequeues(d.node.Name) >= fewConflicts
+	if !apierrors.IsConflict(failure) || !isUrgent {
 		return failure
 	}
-	for _, part := range v.result.Restrictions() {
-		err := c.patch(ctx, v, part, plan.SameNode)
-		if err == nil {
-			break
-		}
-		if !isRefusal(err) {
+	part := d.writeOf(plan.ExceptTaints(whole.Steps, func(plan.Step) bool { return true }))
+	if !keys.Differs(d.node, part.Node) {
+		return failure
+	}
+	if err := c.patch(ctx, d, part, nodes.SameNode, state); err != nil {
+		return err
+	}
+	if keys.Differs(part.Node, whole.Node) {
+		return failure
+	}
+	return nil
+}
+
+// patchFallback writes the first of the plan's Fallbacks that the API server takes, if it takes any.
+func (c *Controller) patchFallback(ctx context.Context, d decision, whole plan.Write, state *nodeState) error {
+	for _, part := range plan.Fallbacks(d.node, d.ledger, whole.Steps) {
+		if err := c.patch(ctx, d, part, nodes.SameNode, state); !isRefusal(err) {
 			return err
 		}
 	}
-	// The revocations have been tried, so further writes count as repairs and are slowed down.
-	v.state.repairs.settled = v.cause()
-	return failure
+	return nil
 }
 
-// patch writes next, which is all or a part of the plan.
-func (c *Controller) patch(ctx context.Context, v *visit, next *v1.Node, guard plan.Guard) error {
-	var err error
-	if guard == plan.SameNode {
-		v.state.lastWrite.produced, err = nodes.PatchAnyVersion(ctx, c.client, v.node, next)
-	} else {
-		err = nodes.Patch(ctx, c.client, v.node, next)
-	}
+// patch sends all or a part of the plan.
+func (c *Controller) patch(ctx context.Context, d decision, w plan.Write, guard nodes.Guard, state *nodeState) error {
+	produced, err := nodes.PatchIf(ctx, c.client, d.node, w.Node, guard)
 	if err != nil {
 		return err
 	}
-	v.state.lastWrite.replaced = v.node.ResourceVersion
-	if v.life.wasOpen() {
-		c.Events.Changed(v.node, v.result.ChangesTo(next))
+	if produced == d.node.ResourceVersion {
+		return errReverted
 	}
-	v.state.life.set(v.life.opened())
-	c.rebase(v, next)
+	state.lastWrite.replaced, state.lastWrite.produced = d.node.ResourceVersion, produced
+	if d.stage.MayHavePods() {
+		c.Events.Changed(d.node, plan.Changes(w.Steps), d.explain)
+	}
+	state.stage.set(d.stage.Opened())
+	c.remember(d, w, state)
 	return nil
+}
+
+// explain names the cause of a change, for an Event.
+func (d decision) explain(change keys.Change) string {
+	if d.want == nil {
+		return wanted.NoCause
+	}
+	return d.want.CauseOf(change)
 }
 
 // isRefusal reports whether the API server would refuse the same write again. A temporary

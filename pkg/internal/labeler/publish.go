@@ -5,34 +5,53 @@ import (
 	"strings"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
-const tamperedNote = "The annotation " + plan.RecordAnnotation + " did not match its seal and is rebuilt; " +
+const tamperedNote = "The annotation " + record.Annotation + " did not match its seal and is rebuilt; " +
 	"the taints and ordinary labels that it listed may outlive their tags. " +
 	"Find who edited it: a kubelet can, unless the chart's admission policy is on"
 
+// uncountedGrace is how long a disruption may wait for the status before an Event reports it.
+const uncountedGrace = time.Minute
+
 // publish updates the gauges, and replaces the Node's whole set of Warnings.
-func (c *Controller) publish(v *visit) {
-	c.count(v)
-	c.Events.Replace(v.node, nodes.Warnings{
-		TagSkipped:       skippedNotes(v),
-		TagBlocked:       blockedNotes(v),
-		RecordTampered:   noteIf(v.result.Record == plan.RecordTampered, tamperedNote),
-		TaintWeakened:    outcomeNotes(v, func(o plan.Outcome) bool { return o.Verdict == plan.Weakened }),
-		RolloutPaused:    pausedNotes(v),
-		LabelsPending:    c.pendingNotes(v),
-		LabelConflict:    c.conflictNotes(v),
-		StartupTimeout:   v.state.lastWrite.timedOut,
-		StartupTaintKept: c.keptNotes(v),
+func (c *Controller) publish(d decision, p permit, done result, state *nodeState) {
+	outcomes := d.outcomes()
+	c.count(d, p, done, outcomes, state)
+	c.Events.Replace(d.node, nodes.Warnings{
+		TagSkipped:       skippedNotes(p, outcomes),
+		TagBlocked:       blockedNotes(d.node, outcomes),
+		RecordTampered:   noteIf(d.isTampered(), tamperedNote),
+		TaintWeakened:    outcomeNotes(outcomes, func(o wanted.Outcome) bool { return o.Verdict == wanted.Weakened }),
+		RolloutPaused:    c.pausedNotes(p),
+		LabelsPending:    c.pendingNotes(d, p, done, state),
+		LabelConflict:    c.conflictNotes(state),
+		StartupTimeout:   state.lastWrite.timedOut,
+		StartupTaintKept: c.keptNotes(d.subject),
 	})
 	// The tagger makes this check too, also for a Node that the labeler has no plan for.
-	if v.labels() || v.aim == keepHeld {
-		c.Events.SetIdentity(v.node, v.result.Identity)
+	if d.want != nil {
+		c.Events.SetIdentity(d.node, d.want.Identity)
 	}
+}
+
+func (d decision) outcomes() []wanted.Outcome {
+	if d.want == nil {
+		return nil
+	}
+	return plan.Outcomes(d.want, d.ledger, d.node, d.steps)
+}
+
+func (d decision) isTampered() bool {
+	return d.want != nil && d.ledger.IsTamperedOn(d.node)
 }
 
 func noteIf(applies bool, note string) []string {
@@ -42,8 +61,8 @@ func noteIf(applies bool, note string) []string {
 	return []string{note}
 }
 
-func outcomeNotes(v *visit, applies func(plan.Outcome) bool) (notes []string) {
-	for _, outcome := range v.result.Outcomes {
+func outcomeNotes(outcomes []wanted.Outcome, applies func(wanted.Outcome) bool) (notes []string) {
+	for _, outcome := range outcomes {
 		if applies(outcome) {
 			notes = append(notes, outcome.Message())
 		}
@@ -51,76 +70,76 @@ func outcomeNotes(v *visit, applies func(plan.Outcome) bool) (notes []string) {
 	return notes
 }
 
-func skippedNotes(v *visit) (notes []string) {
-	for _, change := range v.spared {
-		notes = append(notes, fmt.Sprintf("The taint %q is not set, because the labeler's own pods may have no other Node to run on; "+
-			"if it is meant, add it with kubectl taint", change.Target))
+func skippedNotes(p permit, outcomes []wanted.Outcome) (notes []string) {
+	for _, step := range p.spared {
+		notes = append(notes, fmt.Sprintf("The taint %q is not set, because the labeler's own pods have no other Node to run on; "+
+			"if it is meant, add a Node for them or let them tolerate it", step.Target()))
 	}
-	return append(notes, outcomeNotes(v, func(o plan.Outcome) bool { return o.Warns() && o.Verdict.Skipped() })...)
+	return append(notes, outcomeNotes(outcomes, func(o wanted.Outcome) bool { return o.Warns() && o.Verdict.Skipped() })...)
 }
 
-func blockedNotes(v *visit) []string {
+func blockedNotes(node *v1.Node, outcomes []wanted.Outcome) []string {
 	// While the Node is uninitialized, its cloud controller manager may still set the same label.
-	if plan.IsUninitialized(v.node) {
+	if join.IsUninitialized(node) {
 		return nil
 	}
-	return outcomeNotes(v, func(o plan.Outcome) bool { return o.Warns() && o.Verdict.Blocked() })
+	return outcomeNotes(outcomes, func(o wanted.Outcome) bool { return o.Warns() && o.Verdict.Blocked() })
 }
 
-func pausedNotes(v *visit) []string {
-	if v.answer != rollout.Paused {
+func (c *Controller) pausedNotes(p permit) []string {
+	if len(p.Paused) == 0 {
 		return nil
 	}
-	var limits []string
-	if v.terms.Limit.IsOn() {
-		limits = append(limits, fmt.Sprintf("--%s=%s", policy.FlagMaxDisruption, v.terms.Limit))
-	}
-	if v.terms.PoolLimit.IsOn() {
-		limits = append(limits, fmt.Sprintf("--%s=%s", policy.FlagMaxPoolDisruption, v.terms.PoolLimit))
-	}
-	return []string{fmt.Sprintf("The Node waits to %s, because %s is reached; undo the change that causes this, or let it through with kubectl node-labeler approve",
-		strings.Join(describe(v.waiting), ", "), strings.Join(limits, " or "))}
+	limits := c.Brake.State().Limits
+	return []string{fmt.Sprintf("The Node waits to %s, because --%s=%s or --%s=%s is reached; "+
+		"undo the change that causes this, or let it through with kubectl node-labeler approve",
+		strings.Join(describe(plan.Changes(p.Paused)), ", "), policy.FlagMaxDisruption, limits.Limit, policy.FlagMaxPoolDisruption, limits.PoolLimit)}
 }
 
 // pendingNotes reports the obstacle once it has lasted long enough.
-func (c *Controller) pendingNotes(v *visit) []string {
-	o, effect := v.obstacle, "The Node's labels cannot be brought up to date yet"
+func (c *Controller) pendingNotes(d decision, p permit, done result, state *nodeState) []string {
+	if !p.Uncounted {
+		state.uncountedSince = time.Time{}
+	} else if state.uncountedSince.IsZero() {
+		state.uncountedSince = time.Now()
+	}
+	o, effect := done.obstacle, "The Node's labels cannot be brought up to date yet"
 	switch {
-	case v.withheld > 0 && !v.terms.AreOn():
-		o = obstacle{cause: errNoStatus}
+	case o.cause == nil && p.Uncounted:
+		o = obstacle{cause: errNoStatus, reportAt: state.uncountedSince.Add(uncountedGrace)}
 	case o.cause == nil:
 		return nil
-	case v.hasPlan():
+	case done.hasPlan:
 		effect = "The Node's labels may be out of date"
-	case plan.HasHold(v.policy, v.node):
-		effect = fmt.Sprintf("The Node is held by the taint %s until it can be labelled (--%s bounds that)", plan.HoldOn(v.policy, v.node), policy.FlagStartupTimeout)
+	case join.HasHold(d.policy, d.node):
+		effect = fmt.Sprintf("The Node is held by the taint %s until it can be labelled (--%s bounds that)", join.HoldOn(d.policy, d.node), policy.FlagStartupTimeout)
 	}
 	if left := time.Until(o.reportAt); left > 0 {
-		c.queue.AddAfter(v.node.Name, left)
+		c.queue.AddAfter(d.node.Name, left)
 		return nil
 	}
 	return []string{fmt.Sprintf("%s: %v", effect, o.cause)}
 }
 
 // conflictNotes lasts until the other writer has left the Node alone for a while.
-func (c *Controller) conflictNotes(v *visit) []string {
-	r := &v.state.repairs
+func (c *Controller) conflictNotes(state *nodeState) []string {
+	r := &state.repairs
 	if left := time.Until(r.next.Add(peaceTime)); left <= 0 {
 		r.conflict = nil
 	} else if r.conflict != nil {
-		c.queue.AddAfter(v.node.Name, left)
+		c.queue.AddAfter(state.name, left)
 	}
 	return r.conflict
 }
 
-func (c *Controller) keptNotes(v *visit) []string {
-	if v.terms.StartupTaintSince.IsZero() || v.policy == c.Policy || !plan.HasTaint(v.node, c.Policy.StartupTaint) {
+func (c *Controller) keptNotes(s subject) []string {
+	if !c.keepsKey(s) || s.handover == nil || s.handover.Unreachable {
 		return nil
 	}
 	var entries []string
-	for _, taint := range v.node.Spec.Taints {
+	for _, taint := range s.node.Spec.Taints {
 		if taint.Key == c.Policy.StartupTaint {
-			entries = append(entries, policy.Edit{Key: taint.Key, Effect: taint.Effect, Removes: true}.String())
+			entries = append(entries, removalOf(taint).String())
 		}
 	}
 	return []string{fmt.Sprintf("The taint %q is not lifted, because the Node is older than that setting of --%s and the taint may be a real one; "+

@@ -4,9 +4,12 @@ import (
 	"fmt"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 )
 
 // A repair is a write that undoes another writer's change to a Node. The delay doubles
@@ -35,25 +38,22 @@ type cause struct {
 	withheld int
 }
 
-func (v *visit) cause() cause {
-	return cause{reads: v.reads, withheld: v.withheld}
+func causeOf(d decision, p permit) cause {
+	return cause{reads: d.snapshot.Reads, withheld: p.withheld(d)}
 }
 
 // isRepair reports whether the Node was in line with this same cause before. Only repairs are
 // slowed down. Otherwise a kubelet could delay a revocation by changing its Node again and again.
-func (v *visit) isRepair() bool {
-	return v.cause() == v.state.repairs.settled
+func (r *repairs) isRepair(why cause) bool {
+	return why == r.settled
 }
 
-// putsOffRepair reports whether the write is a repair that must wait.
-func (c *Controller) putsOffRepair(v *visit) bool {
-	delay := time.Until(v.state.repairs.next)
-	if delay <= 0 || !v.isRepair() {
-		return false
+// delay returns how long a write has to wait.
+func (r *repairs) delay(why cause) time.Duration {
+	if !r.isRepair(why) {
+		return 0
 	}
-	v.state.repairs.conflict = conflictOf(v.result)
-	c.queue.AddAfter(v.node.Name, delay)
-	return true
+	return time.Until(r.next)
 }
 
 // countRepair slows down the next repair of a Node that another writer keeps changing.
@@ -66,17 +66,17 @@ func (c *Controller) countRepair(state *nodeState) {
 	}
 }
 
-func conflictOf(result plan.Result) (notes []string) {
+func conflictOf(node *v1.Node, repair plan.Write) (notes []string) {
 	const format = "Another writer keeps changing the %s %q, so repairs are slowed down; stop that writer (see managedFields)%s"
-	for _, change := range result.Changes {
+	for _, change := range plan.Changes(repair.Steps) {
 		remedy := ", which may be a second release of aws-node-labeler"
-		if change.Kind != plan.KindTaint && change.Action != plan.Remove && !keys.InNamespace(change.Key) {
+		if change.Kind != keys.Taint && change.Action() != keys.Remove && !keys.InNamespace(change.Key) {
 			remedy = fmt.Sprintf(", or take the %s out of the tags and the rules", change.Kind)
 		}
 		notes = append(notes, fmt.Sprintf(format, change.Kind, change.Key, remedy))
 	}
-	if len(notes) == 0 || result.Record == plan.RecordTampered {
-		notes = append(notes, fmt.Sprintf(format, "annotation", plan.RecordAnnotation, ""))
+	if len(notes) == 0 || !record.MatchesSeal(node) {
+		notes = append(notes, fmt.Sprintf(format, "annotation", record.Annotation, ""))
 	}
 	return notes
 }

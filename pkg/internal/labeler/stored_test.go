@@ -125,11 +125,12 @@ func TestStoredBasisStillTellsThatAFactHasChanged(t *testing.T) {
 
 func TestStoredRecordsStillSayWhatIsTheLabelers(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		f := upgradeStoredFleet(b, true, limit+"100%")
+		f := upgradeStoredFleet(b, true, unlimited()...)
 		f.have(f.names, "soft=a:PreferNoSchedule", 5, 0)
 		b.AWS.Untag("web", hardTag, softTag, roleTag, tierTag)
-		f = storedFleet{rig: f.restart(ownCluster, limit+"100%", "--"+policy.FlagAutoscalerTags), names: f.names}
+		f = storedFleet{rig: f.restart(unlimited(ownCluster, "--"+policy.FlagAutoscalerTags)...), names: f.names}
 		f.have(f.names, "tier=gold", 6, 0)
+		f.have(f.names, "rack=old", 6, 0)
 		for _, entry := range []string{"role=web", pci + "=ours", "rack=new", "example.com/group=web"} {
 			f.have(f.names, entry, 0, 0)
 		}

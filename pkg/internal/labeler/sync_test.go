@@ -61,7 +61,7 @@ func TestInstanceTagsAreFollowedWhileTheGroupIsGone(t *testing.T) {
 		name, id := r.join(web)
 		b.AWS.Forget("web")
 		b.AWS.Untag(id, pci)
-		b.Sleep(2 * time.Minute)
+		b.Sleep(2*time.Minute + countTime)
 		if r.label(name, pci) != "" || r.label(name, team) != "group" {
 			b.Errorf("want only the instance's label to go, got %v", b.Cluster.Get(name).Labels)
 		}
@@ -167,7 +167,7 @@ func TestLabelThatThePolicyOfTheClusterRefusesDoesNotHoldBackARevocation(t *test
 		})
 		b.AWS.Tag(id, fakeaws.Tags{team: "banned"})
 		b.AWS.Untag(id, pci)
-		b.Sleep(2 * time.Minute)
+		b.Sleep(2*time.Minute + countTime)
 		if r.label(name, pci) != "" || r.label(name, team) != "" {
 			b.Errorf("want both old values to go, got %v", b.Cluster.Get(name).Labels)
 		}
@@ -194,7 +194,7 @@ func TestFightDoesNotDelayARevocation(t *testing.T) {
 		}
 		fight(20 * time.Minute)
 		b.AWS.Untag(id, pci)
-		fight(2 * time.Minute)
+		fight(2*time.Minute + countTime)
 		if r.label(name, pci) != "" {
 			b.Error("the label is still there after two periods")
 		}

@@ -9,13 +9,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 )
-
-const noLimit = limit + "100%"
 
 func TestRollbackReachesNodesThatJoinedDuringTheMistake(t *testing.T) {
 	for _, size := range []string{"0", "10%"} {
@@ -78,40 +76,40 @@ func TestAdditionCanBeUndoneForAnHour(t *testing.T) {
 }
 
 func TestOverwrittenValueComesBack(t *testing.T) {
-	for _, size := range []string{noLimit, limit + "20"} {
-		for after, want := range map[time.Duration]int{0: 20, time.Hour: 0} {
-			t.Run(fmt.Sprint(size, after), func(t *testing.T) {
-				testbed.Run(t, func(b *testbed.Bed) {
-					r, names := fleetOf20(b)
-					r.editAll(names, func(node *v1.Node) {
-						node.Labels["tier"], node.Labels[pci], node.Annotations[owner] = "gold", "gold", "gold"
-					})
-					r = r.restart(with(size, "rules: [{labels: {tier: x, "+pci+": x}, annotations: {"+owner+": x}}]")...)
-					r.have(names, "tier=x", 20, 0)
-					if r.label(names[0], plan.SealLabel) != r.label(names[19], plan.SealLabel) {
-						b.Error("the seals differ")
-					}
-					b.Sleep(after)
-					r = r.restart(with(size)...)
-					for _, key := range []string{"tier", pci, owner} {
-						r.have(names, key+"=gold", want, 0)
-						r.have(names, key+"=x", 0, 0)
-					}
-					if annotations := b.Cluster.Get(names[0]).Annotations; want > 0 && annotations[plan.RecordAnnotation] != "" {
-						b.Errorf("the labeler still owns something: %v", annotations)
-					}
+	// An isolation label comes back only by an undo.
+	for after, trusted := range map[time.Duration]int{0: 20, time.Hour: 0, 48 * time.Hour: 0} {
+		t.Run(after.String(), func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r, names := fleetOf20(b)
+				r.editAll(names, func(node *v1.Node) {
+					node.Labels["tier"], node.Labels[gpu], node.Labels[pci], node.Annotations[owner] = "gold", "gold", "gold", "gold"
 				})
+				r = r.restart(unlimited("rules: [{labels: {tier: x, " + gpu + ": x, " + pci + ": x}, annotations: {" + owner + ": x}}]")...)
+				r.have(names, "tier=x", 20, 0)
+				if r.label(names[0], record.SealLabel) != r.label(names[19], record.SealLabel) {
+					b.Error("the seals differ")
+				}
+				r.stop()
+				b.Sleep(after)
+				r = r.restart(unlimited()...)
+				for key, want := range map[string]int{"tier": 20, gpu: 20, owner: 20, pci: trusted} {
+					r.have(names, key+"=gold", want, 0)
+					r.have(names, key+"=x", 0, 0)
+				}
+				if annotations := b.Cluster.Get(names[0]).Annotations; annotations[record.Annotation] != "" {
+					b.Errorf("the labeler still owns something: %v", annotations)
+				}
 			})
-		}
+		})
 	}
 }
 
 func TestRemovedNoExecuteComesBackAsNoSchedule(t *testing.T) {
 	const rule = "rules: [{taints: [{key: hard, value: x, effect: NoExecute}]}]"
-	for size, lost := range map[string]int{noLimit: 20, limit + "10%": 2} {
+	for size, lost := range map[string]int{limit + "100%": 20, limit + "10%": 2} {
 		t.Run(size, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
-				r, names := fleetOf20(b, size, rule)
+				r, names := fleetOf20(b, size, poolLimit+"20", rule)
 				r = r.restart(with(size)...)
 				r.have(names, "hard=x:NoExecute", 20-lost, 20-lost)
 				for range 2 {
@@ -138,9 +136,9 @@ func TestRemovedNoExecuteComesBackAsNoSchedule(t *testing.T) {
 func TestStandInGoesWithItsTag(t *testing.T) {
 	const rule = "rules: [{taints: [{key: hard, effect: NoExecute}]}]"
 	testbed.Run(t, func(b *testbed.Bed) {
-		r, names := fleetOf20(b, noLimit, rule)
+		r, names := fleetOf20(b, unlimited(rule)...)
 		for _, want := range []int{0, 20, 0, 20, 0} {
-			args := with(noLimit)
+			args := with(unlimited()...)
 			if want > 0 {
 				args = append(args, rule)
 			}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
@@ -71,7 +73,7 @@ func (h *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if node != nil && !h.Policy.DryRun {
 		var next *v1.Node
 		next, outcome = h.admit(r.Context(), node)
-		if plan.Differs(node, next) {
+		if keys.Differs(node, next) {
 			if response.Patch, err = jsonPatch(next); err != nil {
 				http.Error(w, err.Error(), http.StatusInternalServerError)
 				return
@@ -94,19 +96,19 @@ func (h *Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // admit returns the Node as it is to be created.
 func (h *Webhook) admit(ctx context.Context, node *v1.Node) (*v1.Node, admissionResult) {
 	id, isEC2 := machine.ParseProviderID(node.Spec.ProviderID)
-	awaitsProviderID := node.Spec.ProviderID == "" && plan.IsUninitialized(node)
+	awaitsProviderID := join.AwaitsProviderID(node)
 	if !isEC2 && !awaitsProviderID {
 		if h.Store == nil {
 			return node, admittedAsIs
 		}
-		return plan.ForOtherNode(h.Policy, node).Node, admittedAsIs
+		return plan.Edit(node, plan.ForOtherNode(h.Policy, node)), admittedAsIs
 	}
 
 	next, outcome := node, admittedAsIs
 	if h.Holds() {
-		next = plan.Hold(h.Policy, node)
+		next = join.Hold(h.Policy, node)
 	}
-	if plan.HasHold(h.Policy, next) {
+	if join.HasHold(h.Policy, next) {
 		outcome = admittedHeld
 	}
 	if h.Store == nil || awaitsProviderID {
@@ -117,7 +119,7 @@ func (h *Webhook) admit(ctx context.Context, node *v1.Node) (*v1.Node, admission
 		klog.FromContext(ctx).V(2).Info("Admitting Node without its labels", "node", klog.KObj(node), "cause", snapshot.Err)
 		return next, outcome
 	}
-	return plan.ForNode(h.Policy, next, plan.Creating, snapshot.Reads, plan.Past{}).Node, admittedLabelled
+	return plan.AtCreation(h.Policy, next, snapshot.Reads), admittedLabelled
 }
 
 // readReview returns no Node for a review of anything but a Node's creation.

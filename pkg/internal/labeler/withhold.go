@@ -1,140 +1,84 @@
 package labeler
 
 import (
+	"context"
 	"errors"
 	"slices"
-
-	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 )
 
-// withhold takes out of a plan what must not be written yet.
-func (c *Controller) withhold(v *visit) {
-	if v.aim == wait {
-		return
-	}
-	if c.Policy.DryRun {
-		// A pause that it has inherited ends once its cause is gone.
-		if v.reads.Previous == v.reads.Current && !slices.ContainsFunc(v.result.Planned, disrupts) {
-			c.settle(v)
-		}
-		return
-	}
-	if v.labels() && v.phase == plan.Running {
-		v.spared = c.lockingOut(v.node, v.result)
-		v.result = v.result.Without(v.spared)
-	}
-	if v.aim == update && v.past.Baseline != nil {
-		c.limit(v)
-	} else {
-		c.Brake.Settle(v.node.Name)
-	}
+// permit says which of a decision's Steps may be applied now, and why the others may not.
+type permit struct {
+	rollout.Answer
+	// spared has the taints that would lock the labeler's own pods out.
+	spared []plan.Step
 }
 
-// lockingOut returns the planned taints that would keep this controller's own pods off their
-// last Node. A taint rule that matches every Node would otherwise lock out its own rollback.
-func (c *Controller) lockingOut(node *v1.Node, result plan.Result) []plan.Change {
-	repelling := only(result.Planned, plan.Change.Repels)
-	if len(repelling) == 0 {
-		return nil
-	}
-	own := c.Nodes.Get(c.OwnNode)
-	if own == nil {
-		return nil
-	}
-	// A new leader may run on a Node that is already tainted, so the Node that the last leader
-	// spared is spared too.
-	refuge := c.Brake.Refuge(c.OwnNode, !plan.HasOwnNoSchedule(c.Policy, own))
-	if node.Name != c.OwnNode && node.Name != refuge {
-		return nil
-	}
-	return repelling
-}
-
-// limit tells the Brake what is planned for a running Node, and withholds the disruptions
-// that the Brake does not allow.
-func (c *Controller) limit(v *visit) {
-	name := v.node.Name
-	// A removal needs two reads that agree, so ahead is planned as if the second had come.
-	ahead := v.result
-	if v.reads.Previous != v.reads.Current {
-		ahead = plan.ForNode(v.policy, v.node, plan.Running, machine.Reads{Current: v.reads.Current, Previous: v.reads.Current}, v.past)
-		ahead = ahead.Without(c.lockingOut(v.node, ahead))
-	}
-	c.Brake.Planned(name, func(key rollout.Key) string { return string(ahead.ValueOf(plan.Slot(key))) })
-
-	disruptions, due := only(ahead.Planned, disrupts), only(v.result.Planned, disrupts)
-	if len(disruptions) == 0 {
-		// What the second read would call off is not worth making.
-		c.settle(v)
-	} else {
-		v.answer = c.Brake.Ask(name, rollout.Request{
-			Changes: describe(disruptions), Due: describe(due), Edits: editsOf(disruptions),
-			Doubtful: !slices.ContainsFunc(disruptions, func(change plan.Change) bool { return change.Weight == plan.Disruption }),
-		})
-	}
-
+// withhold leaves out of a plan what must not be written yet.
+func (c *Controller) withhold(ctx context.Context, d decision) permit {
+	name := d.node.Name
+	var p permit
 	switch {
-	case v.answer == rollout.Approved && len(due) > 0:
-		var slots []plan.Slot
-		v.result, slots = v.result.Approved()
-		c.Brake.Endorse(keysOf(slots))
-	case v.answer != rollout.Approved && !v.past.Installing:
-		endorsed := ahead.Endorsed()
-		c.Brake.Unapproved(name, changesOf(only(slices.Concat(only(ahead.Planned, mayBeMistake), ahead.Refused), func(change plan.Change) bool {
-			return !slices.Contains(endorsed, change.Slot)
-		})))
+	case d.aim == wait:
+	case c.Policy.DryRun:
+		p.Allowed = plan.Confirmed(d.steps)
+		// A pause that a dry run has inherited ends once its cause is gone.
+		if !slices.ContainsFunc(d.steps, func(step plan.Step) bool { return step.Reason == plan.Disrupt }) {
+			c.Brake.Report(name, nil, c.factsMayStillCome(d))
+		}
+	default:
+		steps := d.steps
+		if d.labels() && d.stage.MayHavePods() {
+			steps, p.spared = c.spare(ctx, d)
+		}
+		p.Answer = c.Brake.Report(name, steps, c.factsMayStillCome(d))
 	}
-	c.Brake.EndorseNow(keysOf(v.result.Endorsed()))
-	v.approved = editsOf(only(ahead.Planned, func(change plan.Change) bool { return change.Weight == plan.Approved }))
-	if !v.answer.Allows() {
-		v.result, v.waiting, v.withheld = v.result.Without(due), disruptions, len(due)
-	}
+	return p
 }
 
-// settle tells the Brake that the Node has no disruption planned. After a restart, that is not
-// known while an answer may still come that decides a key of the pause. A pause that ended meanwhile would
-// give the same changes a new allowance.
-func (c *Controller) settle(v *visit) {
-	mayStillCome := slices.ContainsFunc(v.gaps.In(c.Policy, (*facts.Source).FeedsRules), func(gap *instances.ReadError) bool {
+// factsMayStillCome reports whether the plan lacks an answer from AWS that could call for a Mark.
+// A pause that ended meanwhile would give the same Marks a new allowance.
+func (c *Controller) factsMayStillCome(d decision) bool {
+	if d.want == nil || !d.want.HasUnread() {
+		return false
+	}
+	return slices.ContainsFunc(d.snapshot.Gaps.In(c.Policy, (*facts.Source).FeedsRules), func(gap *instances.ReadError) bool {
 		return !errors.Is(gap, gap.Source.NotShown) && awsapi.FailureOf(gap.Err) != awsapi.Denied
 	})
-	if mayStillCome && v.result.HasUndecided() {
-		edits, inherited := c.Brake.Inherited(v.node.Name)
-		if inherited && (len(edits) == 0 || slices.ContainsFunc(edits, v.result.LeavesUndecided)) {
-			return
+}
+
+// withheld counts the Steps of a decision that are not to be applied now.
+func (p permit) withheld(d decision) int {
+	return len(d.steps) - len(p.Allowed)
+}
+
+// brakeFleet is the rollout.Fleet.
+type brakeFleet struct{ *Controller }
+
+func (f brakeFleet) Wake(name string) { f.queue.Add(name) }
+
+func (f brakeFleet) Members() (all []rollout.Member) {
+	for _, name := range f.Nodes.Names() {
+		node := f.Nodes.Get(name)
+		if node == nil {
+			continue
 		}
-	}
-	c.Brake.Settle(v.node.Name)
-}
-
-func editsOf(changes []plan.Change) (edits []policy.Edit) {
-	for _, change := range changes {
-		edits = append(edits, change.Edit)
-	}
-	return edits
-}
-
-func disrupts(change plan.Change) bool {
-	return change.Weight.Disrupts()
-}
-
-func mayBeMistake(change plan.Change) bool {
-	return !change.ByFact && (change.Weight == plan.Addition || change.Weight == plan.Disruption)
-}
-
-func only(changes []plan.Change, keep func(plan.Change) bool) (kept []plan.Change) {
-	for _, change := range changes {
-		if keep(change) {
-			kept = append(kept, change)
+		id, isEC2 := machine.ParseProviderID(node.Spec.ProviderID)
+		if !isEC2 {
+			continue
 		}
+		snapshot := f.Store.Peek(id)
+		member := rollout.Member{Name: name, Gone: snapshot.IsGone()}
+		if snapshot.Current != nil {
+			member.Pool, member.Read = snapshot.Current.Pool(), true
+		}
+		all = append(all, member)
 	}
-	return kept
+	return all
 }

@@ -10,8 +10,9 @@ import (
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
 const instanceIndex = "node-labeler/instance"
@@ -20,6 +21,7 @@ const instanceIndex = "node-labeler/instance"
 type Cache struct {
 	informer cache.SharedIndexInformer
 	lister   corelisters.NodeLister
+	handlers []cache.ResourceEventHandlerRegistration
 }
 
 // NewCache indexes an informer that has not started yet.
@@ -53,8 +55,13 @@ func (c *Cache) Names() []string {
 	return c.informer.GetIndexer().ListKeys()
 }
 
-// HasSynced reports whether the first list of Nodes has arrived.
+// HasSynced reports whether the first list of Nodes has arrived, and has been passed on.
 func (c *Cache) HasSynced() bool {
+	for _, handler := range c.handlers {
+		if !handler.HasSynced() {
+			return false
+		}
+	}
 	return c.informer.HasSynced()
 }
 
@@ -64,7 +71,7 @@ func (c *Cache) HasSynced() bool {
 // name, so the key is the ID in that name, or else the name as a private DNS name.
 // That is only a hint of what to read early. No label is ever planned from it.
 func InstanceKey(node *v1.Node) string {
-	if node.Spec.ProviderID != "" || !plan.IsUninitialized(node) {
+	if !join.AwaitsProviderID(node) {
 		id, _ := machine.ParseProviderID(node.Spec.ProviderID)
 		return string(id)
 	}
@@ -86,24 +93,25 @@ func (c *Cache) Has(key string) bool {
 }
 
 // OnChange calls changed with the name of each Node that is added, deleted, or
-// changed in a way that a plan can see. Status updates are passed over.
+// changed in a way that a plan can see. Status updates are passed over. It must be called
+// before the informer starts.
 //
-// joined, unless it is nil, is called first for each Node that was not in the first list.
-func (c *Cache) OnChange(changed func(name string), joined func(*v1.Node)) error {
-	_, err := c.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
+// added, unless it is nil, is called first for each Node that is new to the cache.
+func (c *Cache) OnChange(changed func(name string), added func(node *v1.Node, inFirstList bool)) error {
+	handler, err := c.informer.AddEventHandler(cache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(object any, inFirstList bool) {
 			node := object.(*v1.Node)
-			if joined != nil && !inFirstList {
-				joined(node)
+			if added != nil {
+				added(node, inFirstList)
 			}
 			changed(node.Name)
 		},
 		UpdateFunc: func(oldObject, object any) {
 			old, node := oldObject.(*v1.Node), object.(*v1.Node)
-			if joined != nil && old.UID != node.UID {
-				joined(node)
+			if added != nil && old.UID != node.UID {
+				added(node, false)
 			}
-			if plan.Differs(old, node) {
+			if keys.Differs(old, node) {
 				changed(node.Name)
 			}
 		},
@@ -116,5 +124,6 @@ func (c *Cache) OnChange(changed func(name string), joined func(*v1.Node)) error
 	if err != nil {
 		return fmt.Errorf("watching Nodes: %w", err)
 	}
+	c.handlers = append(c.handlers, handler)
 	return nil
 }

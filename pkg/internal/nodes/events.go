@@ -7,10 +7,11 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
 // Reason is the reason of an Event on a Node.
@@ -54,7 +55,7 @@ type Events struct {
 // topic keeps apart the two controllers' notes where they share a reason.
 type topic struct {
 	reason Reason
-	kind   plan.Kind
+	kind   keys.Kind
 }
 
 // NewEvents returns Events that go to recorder.
@@ -66,8 +67,8 @@ func NewEvents(recorder Recorder, m *metrics.Metrics) *Events {
 	} {
 		m.Warnings.WithLabelValues(string(reason))
 	}
-	for _, action := range []plan.Action{plan.Add, plan.Update, plan.Remove} {
-		for _, kind := range []plan.Kind{plan.KindLabel, plan.KindAnnotation, plan.KindTaint} {
+	for _, action := range []keys.Action{keys.Add, keys.Update, keys.Remove} {
+		for _, kind := range []keys.Kind{keys.Label, keys.Annotation, keys.Taint} {
 			m.Changes.WithLabelValues(string(kind), string(action))
 		}
 	}
@@ -88,7 +89,7 @@ func (e *Events) Set(node *v1.Node, reason Reason, notes ...string) {
 func (e *Events) Warn(node *v1.Node, reason Reason, notes ...string) {
 	if len(notes) > 0 {
 		e.metrics.Warnings.WithLabelValues(string(reason)).Inc()
-		e.recorder.Record(node, v1.EventTypeWarning, reason, join(notes))
+		e.recorder.Record(node, v1.EventTypeWarning, reason, messageOf(notes))
 	}
 }
 
@@ -130,26 +131,26 @@ func (e *Events) SetIdentity(node *v1.Node, mismatch error) {
 }
 
 // SetDryRun reports the changes that a dry run does not make. The labeler's go under
-// plan.KindLabel and the tagger's under plan.KindTag.
-func (e *Events) SetDryRun(logger klog.Logger, node *v1.Node, kind plan.Kind, changes []string) {
+// keys.Label and the tagger's under keys.Tag.
+func (e *Events) SetDryRun(logger klog.Logger, node *v1.Node, kind keys.Kind, changes []string) {
 	fresh := e.swap(node, topic{reason: DryRun, kind: kind}, changes)
 	for _, change := range fresh {
 		logger.Info("Dry run: change not made", "node", klog.KObj(node), "change", change)
 	}
 	if len(fresh) > 0 {
-		e.recorder.Record(node, v1.EventTypeNormal, DryRun, "Would "+join(fresh))
+		e.recorder.Record(node, v1.EventTypeNormal, DryRun, "Would "+messageOf(fresh))
 	}
 }
 
-// Changed reports what was written to a running Node.
-func (e *Events) Changed(node *v1.Node, changes []plan.Change) {
+// Changed reports what was written to a running Node, each change with its cause.
+func (e *Events) Changed(node *v1.Node, changes []keys.Change, causeOf func(keys.Change) string) {
 	var notes []string
 	for _, change := range changes {
-		e.metrics.Changes.WithLabelValues(string(change.Kind), string(change.Action)).Inc()
-		notes = append(notes, change.Describe())
+		e.metrics.Changes.WithLabelValues(string(change.Kind), string(change.Action())).Inc()
+		notes = append(notes, fmt.Sprintf("%s (%s)", change.Describe(), causeOf(change)))
 	}
 	if len(notes) > 0 {
-		e.recorder.Record(node, v1.EventTypeNormal, NodeChanged, join(notes))
+		e.recorder.Record(node, v1.EventTypeNormal, NodeChanged, messageOf(notes))
 	}
 }
 
@@ -185,10 +186,10 @@ func (e *Events) swap(node *v1.Node, t topic, notes []string) []string {
 		*reported = map[topic][]string{}
 	}
 	(*reported)[t] = notes
-	return slices.DeleteFunc(slices.Clone(notes), func(note string) bool { return slices.Contains(before, note) })
+	return slices.DeleteFunc(slices.Clone(notes), sets.New(before...).Has)
 }
 
-func join(notes []string) string {
+func messageOf(notes []string) string {
 	length := 0
 	for i, note := range notes {
 		if length += len(note); length > maxMessageLength && i > 0 {

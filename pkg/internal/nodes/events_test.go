@@ -42,7 +42,7 @@ func TestLongEventSaysWhatItLeftOut(t *testing.T) {
 	for i := range 100 {
 		notes = append(notes, fmt.Sprintf("%01000d", i))
 	}
-	if message := join(notes); len(message) > maxMessageLength+100 || !strings.Contains(message, "and 92 more") {
+	if message := messageOf(notes); len(message) > maxMessageLength+100 || !strings.Contains(message, "and 92 more") {
 		t.Errorf("got %d bytes that end in %q", len(message), message[len(message)-80:])
 	}
 }

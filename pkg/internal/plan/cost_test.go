@@ -3,6 +3,7 @@ package plan
 import (
 	"testing"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
@@ -14,7 +15,7 @@ func typicalPlan(t testing.TB) func() {
 	}))
 	node := nodeWith("kubernetes.io/os=linux", keys.RegisteredHold+":NoSchedule")
 	return func() {
-		if result := ForNode(p, node, Held, reads, Past{}); len(result.Changes) != 6 {
+		if result := planFor(p, node, join.Held, reads); len(result.Changes) != 6 {
 			t.Fatalf("got the changes %v, want four labels, a taint and the release", result.Changes)
 		}
 	}
@@ -29,7 +30,7 @@ func TestPlanningAllocatesLittle(t *testing.T) {
 	}
 }
 
-func BenchmarkForNode(b *testing.B) {
+func BenchmarkJoin(b *testing.B) {
 	plan := typicalPlan(b)
 	b.ReportAllocs()
 	for b.Loop() {

@@ -1,23 +1,19 @@
 package plan
 
 import (
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"testing"
+	"time"
 
-	"github.com/spf13/pflag"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 const (
@@ -31,63 +27,16 @@ const (
 	sanitizing     = "--" + policy.FlagSanitizeValues
 	allow          = "--" + policy.FlagAllowedPrefixes + "="
 
-	nodeName = "ip-10-0-1-10.ec2.internal"
+	nodeName = testbed.NodeName
 )
 
 type tags = map[string]string
-
-// policyOf takes flags, and the body of a policy file.
-func policyOf(t testing.TB, args ...string) *policy.Policy {
-	t.Helper()
-	options, flags := config.NewOptions(facts.Specs()), pflag.NewFlagSet("", pflag.ContinueOnError)
-	options.AddLabelerFlags(flags)
-	options.AddTaggerFlags(flags)
-	if err := flags.Parse(args); err != nil {
-		t.Fatal(err)
-	}
-	if flags.NArg() > 0 {
-		options.ConfigFile = filepath.Join(t.TempDir(), "policy.yaml")
-		if err := os.WriteFile(options.ConfigFile, []byte("apiVersion: "+ns+"v1alpha1\nkind: NodeLabelerConfiguration\n"+flags.Arg(0)), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	p, err := options.Load()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return p
-}
-
-func instanceWith(t tags) *machine.Instance {
-	instance := &machine.Instance{
-		ID: "i-0123456789abcdef0", PrivateDNSName: nodeName,
-		Facts: map[rules.FactKind]string{"instance-type": "m5d.large", "arch": "amd64", "zone": "us-east-1a", "lifecycle": "spot", "storage": "instance-store"},
-		Tags:  tags{"kubernetes.io/cluster/demo": "owned", "aws:ec2launchtemplate:id": "lt-1", "aws:ec2launchtemplate:version": "1"},
-	}
-	maps.Copy(instance.Tags, t)
-	return instance
-}
-
-// nodeWith takes labels as key=value and taints as key=value:Effect.
-func nodeWith(entries ...string) *v1.Node {
-	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: tags{}, Annotations: tags{}}}
-	for _, entry := range entries {
-		entry, effect, isTaint := strings.Cut(entry, ":")
-		key, value, _ := strings.Cut(entry, "=")
-		if isTaint {
-			node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: key, Value: value, Effect: v1.TaintEffect(effect)})
-		} else {
-			node.Labels[key] = value
-		}
-	}
-	return node
-}
 
 // shown is the inverse of nodeWith, sorted and without the seal.
 func shown(node *v1.Node) string {
 	var entries []string
 	for key, value := range node.Labels {
-		if key != SealLabel {
+		if key != record.SealLabel {
 			entries = append(entries, key+"="+value)
 		}
 	}
@@ -103,6 +52,37 @@ func twice(instance *machine.Instance) machine.Reads {
 }
 
 // warnings returns the outcomes that would raise an Event.
-func warnings(result Result) []Outcome {
-	return slices.DeleteFunc(slices.Clone(result.Outcomes), func(o Outcome) bool { return !o.Warns() })
+func warnings(result planned) []wanted.Outcome {
+	return slices.DeleteFunc(slices.Clone(result.Outcomes), func(o wanted.Outcome) bool { return !o.Warns() })
+}
+
+var policyOf, instanceWith, nodeWith = testbed.Policy, testbed.InstanceWith, testbed.NodeWith
+
+// now is when every plan in these tests is made, unless a test says otherwise.
+var now = time.Unix(1_800_000_000, 0)
+
+// planned is a Node's whole plan, applied.
+type planned struct {
+	Write
+	Changes  []keys.Change
+	Outcomes []wanted.Outcome
+	// Record is the state in which the record was found.
+	Record record.State
+}
+
+// planFor plans as a leader does that sees the Node for the first time, and lets every change through.
+func planFor(p *policy.Policy, node *v1.Node, stage join.Stage, reads machine.Reads) planned {
+	return planAt(now, p, node, stage, reads)
+}
+
+func planAt(at time.Time, p *policy.Policy, node *v1.Node, stage join.Stage, reads machine.Reads) planned {
+	want, terms := wanted.For(p, node.Name, reads), Terms{Policy: p, Stage: stage, Undo: record.Span{From: at.Add(-time.Hour), Now: at}}
+	ledger := ReadLedger(want, node, terms)
+	steps := Confirmed(Steps(want, ledger, node, terms))
+	return planned{Write: WriteOf(node, ledger, steps), Changes: Changes(steps), Outcomes: Outcomes(want, ledger, node, steps), Record: ledger.State()}
+}
+
+func cleaned(p *policy.Policy, node *v1.Node) *v1.Node {
+	next, _, _ := Cleanup(p, node)
+	return next
 }

@@ -4,11 +4,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
@@ -157,7 +160,7 @@ func TestJoiningNode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p, instance := policyOf(t, test.args...), instanceWith(test.tags)
 			instance.GroupTags = test.group
-			result := ForNode(p, nodeWith(append(test.node, ns+"pending:NoSchedule")...), Held, machine.Reads{Current: instance}, Past{})
+			result := planFor(p, nodeWith(append(test.node, ns+"pending:NoSchedule")...), join.Held, machine.Reads{Current: instance})
 			if got := shown(result.Node); got != test.want {
 				t.Errorf("got  %s\nwant %s", got, test.want)
 			}
@@ -170,7 +173,7 @@ func TestJoiningNode(t *testing.T) {
 					t.Errorf("got %s: %s, want %s", got[i].Verdict, got[i].Message(), want)
 				}
 			}
-			if again := ForNode(p, result.Node, Running, twice(instance), Past{}); Differs(result.Node, again.Node) {
+			if again := planFor(p, result.Node, join.Running, twice(instance)); keys.Differs(result.Node, again.Node) {
 				t.Errorf("a second sync would write: %v", again.Changes)
 			}
 		})
@@ -209,11 +212,11 @@ func TestCommonToolsTagsRaiseNoWarning(t *testing.T) {
 		}},
 	} {
 		instance := instanceWith(test.tags)
-		if result := ForNode(policyOf(t), nodeWith(), Held, twice(instance), Past{}); len(result.Outcomes) > 0 || Differs(nodeWith(), result.Node) {
+		if result := planFor(policyOf(t), nodeWith(), join.Held, twice(instance)); len(result.Outcomes) > 0 || keys.Differs(nodeWith(), result.Node) {
 			t.Errorf("%s, default flags: %+v", name, result)
 		}
 		instance.GroupTags = test.group
-		result := ForNode(policyOf(t, autoscalerTags), nodeWith(test.node...), Held, twice(instance), Past{})
+		result := planFor(policyOf(t, autoscalerTags), nodeWith(test.node...), join.Held, twice(instance))
 		if got := shown(result.Node); got != test.want || len(warnings(result)) > 0 {
 			t.Errorf("%s, autoscaler tags: got %s with the warnings %+v, want %s", name, got, warnings(result), test.want)
 		}
@@ -224,45 +227,48 @@ func TestRemovalNeedsTwoReadsThatAgree(t *testing.T) {
 	p := policyOf(t, autoscalerTags, "rules: [{labels: {tier: default}}, {match: {'tag:Env': prod}, labels: {tier: prod}}]")
 	with := instanceWith(tags{ns + "a": "1", caLabel + "b": "1", caTaint + "c": ":NoSchedule", "Env": "prod"})
 	without, tagless := instanceWith(tags{"Env": "prod"}), &machine.Instance{PrivateDNSName: nodeName}
-	node := ForNode(p, nodeWith(), Held, machine.Reads{Current: with}, Past{}).Node
+	node := planFor(p, nodeWith(), join.Held, machine.Reads{Current: with}).Node
 	for name, reads := range map[string]machine.Reads{
 		"one read":            {Current: without},
 		"reads that differ":   {Current: without, Previous: with},
 		"after a tagless one": {Current: without, Previous: tagless},
 		"two tagless reads":   twice(tagless),
 	} {
-		if result := ForNode(p, node, Running, reads, Past{}); Differs(node, result.Node) {
+		if result := planFor(p, node, join.Running, reads); keys.Differs(node, result.Node) {
 			t.Errorf("%s: %v", name, result.Changes)
 		}
 	}
-	if got := shown(ForNode(p, node, Running, machine.Reads{Current: without, Previous: instanceWith(nil)}, Past{}).Node); got != "tier=prod" {
+	if got := shown(planFor(p, node, join.Running, machine.Reads{Current: without, Previous: instanceWith(nil)}).Node); got != "tier=prod" {
 		t.Errorf("after two reads the Node has %s", got)
 	}
 }
 
 func TestTaintEdits(t *testing.T) {
 	p := policyOf(t, autoscalerTags)
-	planned := ForNode(p, nodeWith(), Held, twice(instanceWith(tags{caTaint + "a": "1:NoSchedule"})), Past{}).Node
+	planned := planFor(p, nodeWith(), join.Held, twice(instanceWith(tags{caTaint + "a": "1:NoSchedule"}))).Node
 
-	tightened := ForNode(p, planned, Running, twice(instanceWith(tags{caTaint + "a": "1:NoExecute"})), Past{})
+	tightened := planFor(p, planned, join.Running, twice(instanceWith(tags{caTaint + "a": "1:NoExecute"})))
 	if got := shown(tightened.Node); got != "a=1:NoSchedule" || len(warnings(tightened)) != 1 {
 		t.Errorf("a tag tightened to NoExecute left %q and the warnings %v", got, warnings(tightened))
 	}
 
 	overwritten := planned.DeepCopy()
 	overwritten.Spec.Taints[0].Value = "administrator"
-	if got := shown(ForNode(p, overwritten, Running, twice(instanceWith(nil)), Past{}).Node); got != "a=administrator:NoSchedule" {
+	if got := shown(planFor(p, overwritten, join.Running, twice(instanceWith(nil))).Node); got != "a=administrator:NoSchedule" {
 		t.Errorf("a taint that an administrator overwrote became %q", got)
 	}
 
 	node := planned.DeepCopy()
 	node.Spec.Taints = nil
+	tagged := tags{caTaint + "a": "1:NoSchedule"}
 	for _, step := range []struct {
-		tags tags
-		want string
-	}{{tags{caTaint + "a": "1:NoSchedule"}, ""}, {nil, ""}, {tags{caTaint + "a": "1:NoSchedule"}, "a=1:NoSchedule"}} {
-		if node = ForNode(p, node, Running, twice(instanceWith(step.tags)), Past{}).Node; shown(node) != step.want {
-			t.Errorf("a removed taint returns only once its tag is removed and added: got %q, want %q", shown(node), step.want)
+		minute time.Duration
+		tags   tags
+		want   string
+	}{{0, tagged, ""}, {1, nil, ""}, {60, tagged, ""}, {120, nil, ""}, {181, tagged, "a=1:NoSchedule"}} {
+		node = planAt(now.Add(step.minute*time.Minute), p, node, join.Running, twice(instanceWith(step.tags))).Node
+		if shown(node) != step.want {
+			t.Errorf("a removed taint returns only once its tag has been gone for an hour: got %q, want %q", shown(node), step.want)
 		}
 	}
 }
@@ -277,25 +283,27 @@ func TestSanitizedValuesStayDistinct(t *testing.T) {
 func TestAutoscalerTagDescribesANewNode(t *testing.T) {
 	p := policyOf(t, autoscalerTags)
 	serving, standby := instanceWith(tags{caLabel + "state": "serving"}), instanceWith(tags{caLabel + "state": "standby"})
-	joined := ForNode(p, nodeWith("state=serving"), Held, machine.Reads{Current: serving}, Past{}).Node
+	joined := planFor(p, nodeWith("state=serving"), join.Held, machine.Reads{Current: serving}).Node
 	for name, node := range map[string]*v1.Node{"with a record": joined, "older than the record": nodeWith("state=serving")} {
-		if result := ForNode(p, node, Running, twice(serving), Past{}); Differs(node, result.Node) {
+		if result := planFor(p, node, join.Running, twice(serving)); keys.Differs(node, result.Node) {
 			t.Errorf("%s: a Node that is as planned is written", name)
 		}
 		node = node.DeepCopy()
 		node.Labels["state"] = "retiring"
-		if node = ForNode(p, node, Running, machine.Reads{Current: serving}, Past{}).Node; shown(node) != "state=retiring" {
+		if node = planFor(p, node, join.Running, machine.Reads{Current: serving}).Node; shown(node) != "state=retiring" {
 			t.Errorf("%s: the owner's change became %q", name, shown(node))
 		}
-		if got := shown(ForNode(p, node, Running, machine.Reads{Current: standby}, Past{}).Node); got != "state=standby" {
+		if got := shown(planFor(p, node, join.Running, machine.Reads{Current: standby}).Node); got != "state=standby" {
 			t.Errorf("%s: after a change of the tag, the Node has %q", name, got)
 		}
-		if got := ForNode(p, node, Running, twice(instanceWith(nil)), Past{}).Node; shown(got) != "state=retiring" || IsSealed(got) {
+		if got := planFor(p, node, join.Running, twice(instanceWith(nil))).Node; shown(got) != "state=retiring" {
 			t.Errorf("%s: without the tag, the Node has %v", name, got.Labels)
+		} else if got = planAt(now.Add(2*time.Hour), p, got, join.Running, twice(instanceWith(tags{ns + "a": "1"}))).Node; record.IsSealed(got) {
+			t.Errorf("%s: at a write two hours later, the Node has %v", name, got.Annotations)
 		}
 	}
 	delete(joined.Labels, "state")
-	if got := shown(ForNode(p, joined, Running, twice(serving), Past{}).Node); got != "" {
+	if got := shown(planFor(p, joined, join.Running, twice(serving)).Node); got != "" {
 		t.Errorf("a label that its owner removed came back as %q", got)
 	}
 }
@@ -305,8 +313,8 @@ func TestWrongZoneFromAHintIsRemovedAndARightOneStays(t *testing.T) {
 	for zone, want := range map[string]string{"us-east-1a": key + "=us-east-1a", "us-east-1b": ""} {
 		instance := instanceWith(tags{caLabel + key: zone})
 		instance.Zone = "us-east-1a"
-		node := ForNode(policyOf(t, "rules: [{labels: {"+key+": "+zone+"}}]"), nodeWith(), Held, twice(instance), Past{}).Node
-		if got := shown(ForNode(policyOf(t, autoscalerTags), node, Running, twice(instance), Past{}).Node); got != want {
+		node := planFor(policyOf(t, "rules: [{labels: {"+key+": "+zone+"}}]"), nodeWith(), join.Held, twice(instance)).Node
+		if got := shown(planFor(policyOf(t, autoscalerTags), node, join.Running, twice(instance)).Node); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -8,15 +8,16 @@ import (
 	"strings"
 	"testing"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	v1 "k8s.io/api/core/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 )
 
 // The properties run from a fixed seed. -rapid.seed and -rapid.checks change that.
@@ -39,7 +40,7 @@ var (
 	validKeys = rapid.SampledFrom(slices.Concat(neverKeys,
 		[]string{"a", "b", ns + "a", ns + "b", "example.com/a", role + "gpu", role + "web", "node-restriction.kubernetes.io/pci", "kubernetes.io/role"}))
 	validValues = rapid.SampledFrom([]string{"", "1", "2", "master"})
-	anyKey      = rapid.OneOf(validKeys, validKeys, rapid.SampledFrom([]string{SealLabel, ns + "pending", "A", "a/b/c", ""}), rapid.String())
+	anyKey      = rapid.OneOf(validKeys, validKeys, rapid.SampledFrom([]string{record.SealLabel, ns + "pending", "A", "a/b/c", ""}), rapid.String())
 	anyValue    = rapid.OneOf(validValues, validKeys, rapid.SampledFrom([]string{"a b", " master ", strings.Repeat("x.", 60)}), rapid.String())
 	effects     = rapid.SampledFrom([]v1.TaintEffect{v1.TaintEffectNoSchedule, v1.TaintEffectNoExecute, v1.TaintEffectPreferNoSchedule})
 
@@ -59,7 +60,7 @@ var (
 		node.Labels = rapid.MapOfN(validKeys, validValues, 0, 5).Draw(t, "labels")
 		node.Spec.Taints = rapid.SliceOfNDistinct(rapid.Custom(func(t *rapid.T) v1.Taint {
 			return v1.Taint{Key: validKeys.Draw(t, "key"), Value: validValues.Draw(t, "value"), Effect: effects.Draw(t, "effect")}
-		}), 0, 3, idOf).Draw(t, "taints")
+		}), 0, 3, keys.TaintSlot).Draw(t, "taints")
 		return node
 	})
 )
@@ -80,13 +81,13 @@ func protectedPart(node *v1.Node) string {
 }
 
 func checkValid(t *rapid.T, node *v1.Node) {
-	errs, seen := metavalidation.ValidateLabels(node.Labels, nil), sets.New[taintID]()
+	errs, seen := metavalidation.ValidateLabels(node.Labels, nil), sets.New[keys.Slot]()
 	for _, taint := range node.Spec.Taints {
 		errs = append(errs, metavalidation.ValidateLabels(tags{taint.Key: taint.Value}, nil)...)
-		if seen.Has(idOf(taint)) || taint.Effect == "" {
+		if seen.Has(keys.TaintSlot(taint)) || taint.Effect == "" {
 			t.Fatalf("bad taints %v", node.Spec.Taints)
 		}
-		seen.Insert(idOf(taint))
+		seen.Insert(keys.TaintSlot(taint))
 	}
 	if len(errs) > 0 {
 		t.Fatal(errs)
@@ -98,17 +99,17 @@ func TestAnyTagsYieldAValidNodeAndNoProtectedKey(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		node := anyNode.Draw(t, "node")
 		protected := protectedPart(node)
-		for _, phase := range []Phase{Creating, Held, Running, Running} {
+		for _, stage := range []join.Stage{join.Creating, join.Held, join.Running, join.Running} {
 			p, instance, before := policies.Draw(t, "policy"), anyInstance.Draw(t, "instance"), node.DeepCopy()
-			next := ForNode(p, node, phase, twice(instance), Past{}).Node
+			next := planFor(p, node, stage, twice(instance)).Node
 			checkValid(t, next)
 			if got := protectedPart(next); got != protected {
 				t.Fatalf("the protected keys went from %q to %q", protected, got)
 			}
-			if Differs(before, node) {
+			if keys.Differs(before, node) {
 				t.Fatal("the plan changed its input")
 			}
-			if again := ForNode(p, next, phase, twice(instance), Past{}); Differs(next, again.Node) || again.Record != RecordIntact {
+			if again := planFor(p, next, stage, twice(instance)); keys.Differs(next, again.Node) || again.Record != record.Intact {
 				t.Fatalf("a second sync finds the record %s, and would write %v", again.Record, again.Changes)
 			}
 			node = next
@@ -120,15 +121,16 @@ func TestNoPlanEvictsOrFailsARegistration(t *testing.T) {
 	policies := anyPolicy(t)
 	rapid.Check(t, func(t *rapid.T) {
 		p, node := policies.Draw(t, "policy"), anyNode.Draw(t, "node")
-		created := ForNode(p, node, Creating, machine.Reads{Current: anyInstance.Draw(t, "first")}, Past{}).Node
-		for key := range mapPatch(node.Labels, created.Labels) {
-			if strings.Contains(key, "kubernetes.io/") || strings.Contains(key, "k8s.io/") {
+		created := AtCreation(p, node, machine.Reads{Current: anyInstance.Draw(t, "first")})
+		for key := range sets.KeySet(node.Labels).Union(sets.KeySet(created.Labels)) {
+			touched := keys.ValueIn(node.Labels, key) != keys.ValueIn(created.Labels, key)
+			if touched && (strings.Contains(key, "kubernetes.io/") || strings.Contains(key, "k8s.io/")) {
 				t.Fatalf("the webhook touched %s, which NodeRestriction may refuse", key)
 			}
 		}
-		opened := ForNode(p, created, Held, machine.Reads{Current: anyInstance.Draw(t, "second")}, Past{}).Node
-		for _, change := range ForNode(p, opened, Running, twice(anyInstance.Draw(t, "third")), Past{}).Changes {
-			if change.Action != Remove && strings.HasSuffix(change.Target, ":NoExecute") {
+		opened := planFor(p, created, join.Held, machine.Reads{Current: anyInstance.Draw(t, "second")}).Node
+		for _, change := range planFor(p, opened, join.Running, twice(anyInstance.Draw(t, "third"))).Changes {
+			if change.Action() != keys.Remove && change.Effect == v1.TaintEffectNoExecute {
 				t.Fatalf("would %s on a running Node", change)
 			}
 		}
@@ -139,16 +141,18 @@ func TestWithoutTagsANodeLosesOnlyWhatWasSet(t *testing.T) {
 	policies := anyPolicy(t)
 	rapid.Check(t, func(t *rapid.T) {
 		p, node := policies.Draw(t, "policy"), anyNode.Draw(t, "node")
-		labelled := ForNode(p, node, Held, twice(anyInstance.Draw(t, "instance")), Past{}).Node
+		labelled := planFor(p, node, join.Held, twice(anyInstance.Draw(t, "instance"))).Node
 
-		// A label that was given another value is the labeler's from then on.
+		// A label that was given another value gets its own back, unless pods trust a Node by it.
 		want := node.DeepCopy()
-		maps.DeleteFunc(want.Labels, func(key, value string) bool { return keys.InNamespace(key) || labelled.Labels[key] != value })
-		bare := ForNode(p, labelled, Running, twice(instanceWith(nil)), Past{}).Node
-		withoutNotes := editable(bare)
-		delete(withoutNotes.Annotations, NotesAnnotation)
-		for _, got := range []*v1.Node{withoutNotes, Cleanup(p, bare).Node, Cleanup(p, labelled).Node} {
-			if Differs(want, got) {
+		maps.DeleteFunc(want.Labels, func(key, value string) bool {
+			return keys.InNamespace(key) || key == pci && labelled.Labels[key] != value
+		})
+		bare := planFor(p, labelled, join.Running, twice(instanceWith(nil))).Node
+		withoutNotes := keys.Editable(bare)
+		delete(withoutNotes.Annotations, record.NotesAnnotation)
+		for _, got := range []*v1.Node{withoutNotes, cleaned(p, bare), cleaned(p, labelled)} {
+			if keys.Differs(want, got) {
 				t.Fatalf("got %s with %v, want %s", shown(got), got.Annotations, shown(want))
 			}
 		}
@@ -160,45 +164,34 @@ func TestForgedRecordGainsAKubeletNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		node := anyNode.Draw(t, "node")
 		p := policies.Draw(t, "policy")
-		labelled := ForNode(p, node, Held, twice(anyInstance.Draw(t, "instance")), Past{}).Node
-		forged := storedRecord{Version: rapid.IntRange(0, 2).Draw(t, "version"), Labels: rapid.SliceOf(validKeys).Draw(t, "labels"), Taints: taintValues(node)}
-		labelled.Annotations[RecordAnnotation] = mustMarshal(forged)
+		labelled := planFor(p, node, join.Held, twice(anyInstance.Draw(t, "instance"))).Node
+		taints, found := tags{}, tags{}
+		for _, taint := range node.Spec.Taints {
+			taints[keys.TaintSlot(taint).Name()] = taint.Value
+		}
+		listed := rapid.SliceOf(validKeys).Draw(t, "labels")
+		for _, key := range listed {
+			found["label "+key] = "forged"
+		}
+		forged, err := json.Marshal(map[string]any{"version": rapid.IntRange(0, 2).Draw(t, "version"), "labels": listed, "taints": taints, "found": found})
+		if err != nil {
+			t.Fatal(err)
+		}
+		labelled.Annotations[record.Annotation] = string(forged)
 
 		// All tags are revoked. The grants stay, or go too.
 		p = rapid.SampledFrom([]*policy.Policy{p, {StartupTaint: keys.RegisteredHold}}).Draw(t, "next policy")
-		after := ForNode(p, labelled, Running, twice(instanceWith(nil)), Past{}).Node
-		for id := range taintValues(node) {
-			if _, kept := taintValues(after)[id]; !kept {
-				t.Fatalf("lifted the administrator's taint %s", id)
+		after := planFor(p, labelled, join.Running, twice(instanceWith(nil))).Node
+		for _, taint := range node.Spec.Taints {
+			if keys.ValueOn(after, keys.TaintSlot(taint)) == keys.Absent {
+				t.Fatalf("lifted the administrator's taint %s", taint.ToString())
 			}
 		}
 		for key, value := range labelled.Labels {
 			original, existed := node.Labels[key]
-			if _, kept := after.Labels[key]; isGuarded(key) && kept != (existed && original == value) {
+			if _, kept := after.Labels[key]; keys.IsGuarded(key) && kept != (existed && original == value) {
 				t.Fatalf("%s: kept is %t", key, kept)
 			}
-		}
-	})
-}
-
-func TestMergePatchMakesThePlannedNode(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		node, next := anyNode.Draw(t, "node"), anyNode.Draw(t, "next")
-		node.ResourceVersion = "7"
-		node.UID, next.UID = "u", "u"
-		guard, want := rapid.SampledFrom([]Guard{SameVersion, SameNode}).Draw(t, "guard"), `"resourceVersion":"7"`
-		if guard == SameNode && sameTaints(node, next) {
-			want = `"uid":"u"`
-		}
-		patch, err := MergePatch(node, next, guard)
-		if err != nil || !strings.Contains(string(patch), want) || strings.Contains(string(patch), `"labels":null`) {
-			t.Fatalf("%s is not guarded (%v)", patch, err)
-		}
-		original, _ := json.Marshal(node)
-		patched, err := jsonpatch.MergePatch(original, patch)
-		var got v1.Node
-		if err != nil || json.Unmarshal(patched, &got) != nil || Differs(next, &got) {
-			t.Fatalf("%s gave %s (%v), want %s", patch, shown(&got), err, shown(next))
 		}
 	})
 }

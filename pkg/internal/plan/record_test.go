@@ -6,7 +6,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // These are on users' Nodes. They must never change.
@@ -16,20 +19,20 @@ const (
 )
 
 func nodeWithRecordV1() *v1.Node {
-	node := nodeWith(role+"gpu=", role+"admins=", "tier=batch", "own=x", "dedicated=ml:NoSchedule", "theirs:NoSchedule", SealLabel+"="+sealV1)
-	node.Annotations[RecordAnnotation] = recordV1
+	node := nodeWith(role+"gpu=", role+"admins=", "tier=batch", "own=x", "dedicated=ml:NoSchedule", "theirs:NoSchedule", record.SealLabel+"="+sealV1)
+	node.Annotations[record.Annotation] = recordV1
 	return node
 }
 
 func TestRecordsOfVersion1(t *testing.T) {
 	p := policyOf(t, autoscalerTags, allow+role)
 	instance := instanceWith(tags{role + "gpu": "", caLabel + "tier": "batch", caTaint + "dedicated": "ml:NoSchedule", caTaint + "theirs": ":NoSchedule"})
-	written := ForNode(p, nodeWith(role+"admins=", "own=x", "theirs:NoSchedule"), Held, twice(instance), Past{}).Node
-	if written.Annotations[RecordAnnotation] != recordV1 || written.Labels[SealLabel] != sealV1 {
-		t.Errorf("wrote %s and %s", written.Annotations[RecordAnnotation], written.Labels[SealLabel])
+	written := planFor(p, nodeWith(role+"admins=", "own=x", "theirs:NoSchedule"), join.Held, twice(instance)).Node
+	if written.Annotations[record.Annotation] != recordV1 || written.Labels[record.SealLabel] != sealV1 {
+		t.Errorf("wrote %s and %s", written.Annotations[record.Annotation], written.Labels[record.SealLabel])
 	}
-	result := ForNode(p, nodeWithRecordV1(), Running, twice(instanceWith(nil)), Past{})
-	if got, want := shown(result.Node), role+"admins= own=x theirs:NoSchedule"; got != want || result.Record != RecordIntact {
+	result := planFor(p, nodeWithRecordV1(), join.Running, twice(instanceWith(nil)))
+	if got, want := shown(result.Node), role+"admins= own=x theirs:NoSchedule"; got != want || result.Record != record.Intact {
 		t.Errorf("got %s (%s), want %s", got, result.Record, want)
 	}
 }
@@ -37,7 +40,7 @@ func TestRecordsOfVersion1(t *testing.T) {
 func TestSealDoesNotDependOnLabelValues(t *testing.T) {
 	p := policyOf(t, autoscalerTags)
 	sealFor := func(value string) string {
-		return ForNode(p, nodeWith(), Held, twice(instanceWith(tags{caLabel + "zone": value})), Past{}).Node.Labels[SealLabel]
+		return planFor(p, nodeWith(), join.Held, twice(instanceWith(tags{caLabel + "zone": value}))).Node.Labels[record.SealLabel]
 	}
 	if a, b := sealFor("a"), sealFor("b"); a != b || a == "" {
 		t.Errorf("similar groups got the seals %q and %q", a, b)
@@ -47,9 +50,9 @@ func TestSealDoesNotDependOnLabelValues(t *testing.T) {
 func TestBrokenSeal(t *testing.T) {
 	p, instance := policyOf(t, allow+role), instanceWith(nil)
 	node := nodeWithRecordV1()
-	delete(node.Annotations, RecordAnnotation)
-	result := ForNode(p, node, Running, twice(instance), Past{})
-	if got, want := shown(result.Node), "dedicated=ml:NoSchedule "+role+"admins= own=x theirs:NoSchedule tier=batch"; got != want || result.Record != RecordTampered {
+	delete(node.Annotations, record.Annotation)
+	result := planFor(p, node, join.Running, twice(instance))
+	if got, want := shown(result.Node), "dedicated=ml:NoSchedule "+role+"admins= own=x theirs:NoSchedule tier=batch"; got != want || result.Record != record.Tampered {
 		t.Errorf("with the owned keys recovered from the seal: got %s (%s), want %s", got, result.Record, want)
 	}
 
@@ -57,44 +60,46 @@ func TestBrokenSeal(t *testing.T) {
 	for i := range 30 {
 		node.Labels[fmt.Sprint("k8s.io/admin-", i)] = ""
 	}
-	if _, kept := ForNode(p, node, Running, twice(instance), Past{}).Node.Labels[role+"admins"]; !kept {
+	if _, kept := planFor(p, node, join.Running, twice(instance)).Node.Labels[role+"admins"]; !kept {
 		t.Error("among 30 other restricted labels, the administrator's was removed")
 	}
 
 	// If the seal matches nothing, every granted key that no tag backs goes.
-	node.Labels[SealLabel] = "0.0"
-	if labels := ForNode(p, node, Running, twice(instance), Past{}).Node.Labels; len(labels) != 30+2 || labels["own"] == "" || labels["tier"] == "" {
+	node.Labels[record.SealLabel] = "0.0"
+	if labels := planFor(p, node, join.Running, twice(instance)).Node.Labels; len(labels) != 30+2 || labels["own"] == "" || labels["tier"] == "" {
 		t.Errorf("with a useless seal: got %v", labels)
 	}
 }
 
 func TestUnsealedRecordClaimsOnlyWhatThePolicyCouldYield(t *testing.T) {
 	node := nodeWith("example.com/granted=x", "administrators=x")
-	node.Annotations[RecordAnnotation] = `{"version":1,"labels":["administrators","example.com/granted"]}`
-	if got := shown(ForNode(policyOf(t, allow+"example.com"), node, Running, twice(instanceWith(nil)), Past{}).Node); got != "administrators=x" {
+	node.Annotations[record.Annotation] = `{"version":1,"labels":["administrators","example.com/granted"]}`
+	if got := shown(planFor(policyOf(t, allow+"example.com"), node, join.Running, twice(instanceWith(nil))).Node); got != "administrators=x" {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestWebhookLeavesASealedRecordWhole(t *testing.T) {
 	p, instance := policyOf(t, autoscalerTags), instanceWith(tags{caLabel + "new": "x"})
-	created := ForNode(p, Hold(p, nodeWithRecordV1()), Creating, machine.Reads{Current: instance}, Past{}).Node
-	if result := ForNode(p, created, Held, machine.Reads{Current: instance}, Past{}); result.Record != RecordIntact || !HasHold(p, created) {
+	created := AtCreation(p, join.Hold(p, nodeWithRecordV1()), machine.Reads{Current: instance})
+	if result := planFor(p, created, join.Held, machine.Reads{Current: instance}); result.Record != record.Intact || !join.HasHold(p, created) {
 		t.Errorf("a restored Node's record is %s", result.Record)
 	}
 }
 
 func TestKubeletGainsNothingFromARestrictedLabelThatIsNotOurs(t *testing.T) {
 	p, granted := policyOf(t, autoscalerTags, allow+pci), instanceWith(tags{caLabel + pci: "true"})
-	node := ForNode(p, nodeWith(pci+"=true"), Held, twice(granted), Past{}).Node
+	node := planFor(p, nodeWith(pci+"=true"), join.Held, twice(granted)).Node
 
-	parts := ForNode(p, node, Running, machine.Reads{Current: instanceWith(tags{caLabel + pci: "false"}), Previous: granted}, Past{}).Restrictions()
+	want, terms := wanted.For(p, node.Name, machine.Reads{Current: instanceWith(tags{caLabel + pci: "false"}), Previous: granted}), Terms{Policy: p, Stage: join.Running}
+	ledger := ReadLedger(want, node, terms)
+	parts := Fallbacks(node, ledger, Steps(want, ledger, node, terms))
 	if len(parts) > 0 {
 		t.Errorf("a label would be taken over without a record of that: %v", parts)
 	}
 	delete(node.Labels, pci)
-	node.Annotations[RecordAnnotation] = "{"
-	if got := shown(ForNode(p, node, Running, twice(granted), Past{}).Node); got != "" {
+	node.Annotations[record.Annotation] = "{"
+	if got := shown(planFor(p, node, join.Running, twice(granted)).Node); got != "" {
 		t.Errorf("a spoilt record brought back %s", got)
 	}
 }

@@ -1,136 +1,105 @@
 package plan
 
 import (
-	"maps"
-	"slices"
-	"strings"
-
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
-// HasOwnNoSchedule reports whether the labeler has given the Node a NoSchedule taint.
-func HasOwnNoSchedule(p *policy.Policy, node *v1.Node) bool {
-	owned, _ := readRecord(p, node, nil)
-	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool {
-		_, ours := owned.taints[idOf(t)]
-		return ours && t.Effect == v1.TaintEffectNoSchedule
-	})
-}
+// A running Node never gets a NoExecute taint, which would evict its pods. Where it should have one,
+// the NoSchedule taint of the same key stands in for it, in two cases:
+//
+//   - The Node lost the NoExecute by mistake. It is then weakened, and the labeler adds the NoSchedule.
+//   - A NoSchedule was tightened to NoExecute. The labeler then keeps the NoSchedule.
 
-func (e *edit) findTaint(id taintID) int {
-	return slices.IndexFunc(e.node.Spec.Taints, func(t v1.Taint) bool { return idOf(t) == id })
-}
-
-func (e *edit) removeTaints() {
-	for id, value := range e.record.taints {
-		i := e.findTaint(id)
-		switch {
-		case i < 0 || e.node.Spec.Taints[i].Value != value:
-			// Someone removed or replaced it, and their decision stands.
-			delete(e.record.taints, id)
-			e.record.passed.Insert(id)
-		case e.taintRevoked(id) && !e.standsInForNoExecute(e.node.Spec.Taints[i]):
-			delete(e.record.taints, id)
-			e.node.Spec.Taints = slices.Delete(e.node.Spec.Taints, i, i+1)
-		}
-	}
-	for id := range e.record.passed {
-		// Keep the entry for another agent's taint while its tag exists, since removing the
-		// entry is not worth a write.
-		if !e.taintRevoked(id) || e.want.has(func(o Outcome) bool { return o.Verdict == ForeignTaint && idOf(o.taint()) == id }) {
-			continue
-		}
-		removedByHand := e.findTaint(id) < 0 && !id.slot().isNoExecute()
-		if !removedByHand || !e.isStandIn(id) && !e.remembersByHand(id.slot()) {
-			e.record.passed.Delete(id)
-		}
-	}
-	for id := range e.record.standIns {
-		_, owned := e.record.taints[id.asNoSchedule()]
-		awaitsRemoval := owned && e.want.taints[id.asNoSchedule()] == nil
-		if !awaitsRemoval && (e.taintRevoked(id) || e.findTaint(id) >= 0) {
-			e.record.standIns.Delete(id)
-		}
+// setTaint gives a taint its wanted value.
+func (p planner) setTaint(at position) Step {
+	entry := at.entry
+	isOwn := entry.Owner == record.Labeler
+	evicts := entry.Effect == v1.TaintEffectNoExecute && p.Stage.MayHavePods()
+	passed := record.Entry{Slot: entry.Slot, Owner: record.Others, Value: at.has, Note: entry.Note}
+	switch {
+	case isOwn && evicts:
+		return at.stay().refusing(wanted.WouldEvict, "changing a NoExecute taint would evict pods; it reaches new Nodes only, so replace this one")
+	case !isOwn && at.has != keys.Absent:
+		return at.remember(Accept, passed).refusing(wanted.LeftAlone, "the Node has a taint with this key and effect from elsewhere, which stays")
+	case evicts && p.isWeakened(entry.Slot):
+		passed.Weakened, passed.Note = true, nil
+		return at.remember(Record, passed).refusing(wanted.Weakened,
+			"the Node lost this taint by mistake, and it would evict pods now, so the Node has it as NoSchedule; add the NoExecute with kubectl taint, or replace the Node")
+	case entry.Owner == record.Others:
+		return at.stay().refusing(wanted.LeftAlone, "someone removed this taint, or it is a NoExecute that came after the Node opened; add it with kubectl taint")
+	case evicts:
+		// New Nodes do get the taint, and need a Note to take in case it is a mistake.
+		passed.Note = p.newNote(at)
+		return at.remember(Record, passed).refusing(wanted.WouldEvict, "NoExecute is never added to a running Node; use NoSchedule, or replace the Node")
+	default:
+		return p.weigh(at, at.want.Value, record.Entry{Slot: entry.Slot, Owner: record.Labeler, Value: at.want.Value, Basis: at.want.Basis})
 	}
 }
 
-// isStandIn reports whether the taint takes the place of a NoExecute that is still planned.
-func (e *edit) isStandIn(id taintID) bool {
-	for strong := range e.record.standIns {
-		if strong.asNoSchedule() == id && !e.taintRevoked(strong) {
-			return true
-		}
+// missingNoExecute returns the taint that a NoSchedule could stand in for, if the Node lacks that.
+func (p planner) missingNoExecute(slot keys.Slot) (strong keys.Slot, missing bool) {
+	strong = slot.WithEffect(v1.TaintEffectNoExecute)
+	return strong, slot.Effect == v1.TaintEffectNoSchedule && keys.ValueOn(p.node, strong) == keys.Absent
+}
+
+// isWeakened reports whether a running Node lacks a NoExecute taint because of a mistake: the
+// labeler has lately removed it or its stand-in, or the Node opened while it was not wanted.
+func (p planner) isWeakened(strong keys.Slot) bool {
+	wasRemoved := func(entry record.Entry) bool {
+		return entry.Owner == record.Nobody && entry.Note != nil && entry.Note.Was != keys.Absent
 	}
-	return false
+	entry := p.ledger.of(strong)
+	return entry.Weakened || wasRemoved(entry) || wasRemoved(p.ledger.of(strong.WithEffect(v1.TaintEffectNoSchedule)))
 }
 
-func (e *edit) taintRevoked(id taintID) bool {
-	return e.before != nil && !e.before.mayPlan(id.slot()) && !e.want.mayPlan(id.slot())
+// wantOf returns what a Slot should hold. A stand-in is wanted as its NoExecute is.
+func (p planner) wantOf(slot keys.Slot) wanted.Want {
+	want := p.want.Of(slot)
+	strong, missing := p.missingNoExecute(slot)
+	if missing && want.Value == keys.Absent && p.Stage.MayHavePods() && p.isWeakened(strong) {
+		ofStrong := p.want.Of(strong)
+		want.Value, want.Unknown = ofStrong.Value, want.Unknown || ofStrong.Unknown
+	}
+	return want
 }
 
-// standsInForNoExecute reports whether the taint's tag was tightened to NoExecute, which a
-// running Node does not get. Removing the old taint as well would let pods onto a Node
-// that the operator meant to keep them off.
-func (e *edit) standsInForNoExecute(taint v1.Taint) bool {
-	taint.Effect = v1.TaintEffectNoExecute
-	strong := idOf(taint)
-	planned := e.want.taints[strong] != nil || e.record.standIns.Has(strong) && !e.taintRevoked(strong)
-	return planned && e.findTaint(strong) < 0
-}
-
-func (e *edit) setTaints() {
-	for _, id := range slices.Sorted(maps.Keys(e.want.taints)) {
-		o, i := e.want.taints[id], e.findTaint(id)
-		value, owned := e.record.taints[id]
-		evicts := o.Effect == v1.TaintEffectNoExecute && e.phase == Running
-		switch {
-		case owned && (value == o.Value || e.uncertain):
-		case owned && evicts:
-			o.refuse(WouldEvict, "changing a NoExecute taint would evict pods; it reaches new Nodes only, so replace this one")
-		case owned:
-			e.node.Spec.Taints[i].Value, e.record.taints[id] = o.Value, o.Value
-		case i >= 0 && e.node.Spec.Taints[i].Value == o.Value && e.adopts(o):
-			e.record.taints[id] = o.Value
-			e.record.passed.Delete(id)
-		case i >= 0:
-			e.pass(o)
-			if e.node.Spec.Taints[i].Value != o.Value {
-				o.refuse(LeftAlone, "the Node has a taint with this key and effect from elsewhere, which stays")
-			}
-		case evicts && (e.record.standIns.Has(id) || e.wasRemoved(o)):
-			e.standIn(o)
-		case e.record.passed.Has(id):
-			o.refuse(LeftAlone, "someone removed this taint, or it is a NoExecute that came after the Node opened; add it with kubectl taint")
-		case evicts:
-			e.pass(o)
-			e.noteRefused(o)
-			o.refuse(WouldEvict, "NoExecute is never added to a running Node; use NoSchedule, or replace the Node")
-		default:
-			e.node.Spec.Taints = append(e.node.Spec.Taints, o.taint())
-			e.record.taints[id] = o.Value
-		}
+// removeStandIn decides on a NoSchedule taint of the labeler's that is not wanted, if the NoExecute
+// of its key is.
+func (p planner) removeStandIn(at position) (step Step, decided bool) {
+	strong, missing := p.missingNoExecute(at.entry.Slot)
+	if at.entry.Effect != v1.TaintEffectNoSchedule || p.want.Of(strong).Value == keys.Absent {
+		return Step{}, false
+	}
+	ofStrong := p.ledger.of(strong)
+	switch {
+	case !missing && ofStrong.Weakened:
+		// Someone has added the real taint, so the Node loses nothing.
+		return at.move(Repair, keys.Absent, emptyEntry(at.entry.Slot)), true
+	case !missing:
+		return Step{}, false
+	case ofStrong.Owner == record.Nobody && at.entry.Note == nil:
+		// The taint has just been tightened. New Nodes lack it, and need a Note to take.
+		entry := at.entry
+		entry.Note = p.newNote(at)
+		return at.remember(Record, entry), true
+	default:
+		return at.stay(), true
 	}
 }
 
-// noteRefused lists what a joining Node gets and this one does not: the NoExecute, and the loss
-// of the NoSchedule that it replaces.
-func (e *edit) noteRefused(o *Outcome) {
-	id := idOf(o.taint())
-	e.refused = append(e.refused, Change{Kind: KindTaint, Key: o.Key, Slot: id.slot(), To: valueOf(o.Value)})
-	if value, kept := e.record.taints[id.asNoSchedule()]; kept && e.want.taints[id.asNoSchedule()] == nil {
-		e.refused = append(e.refused, Change{Kind: KindTaint, Key: o.Key, Slot: id.asNoSchedule().slot(), From: valueOf(value)})
-	}
+// hasStandIn reports whether the Entry is that of a weakened taint whose stand-in has yet to go.
+func (p planner) hasStandIn(entry record.Entry) bool {
+	weak := entry.WithEffect(v1.TaintEffectNoSchedule)
+	return entry.Weakened && p.ledger.of(weak).Owner == record.Labeler && p.want.Of(weak).Value == keys.Absent
 }
 
-// pass records a planned taint that is not the labeler's to add.
-func (e *edit) pass(o *Outcome) {
-	if strings.HasPrefix(o.Key, "node.kubernetes.io/") {
-		// Records from earlier releases leave out the taints of this domain. Adding one is not
-		// worth a write of its own, so it is lazy.
-		e.lazy.passed.Insert(idOf(o.taint()))
-	} else {
-		e.record.passed.Insert(idOf(o.taint()))
-	}
+// undoesLostNoExecute reports whether a change adds the stand-in for a NoExecute that has a Note of that value.
+func (p planner) undoesLostNoExecute(change keys.Change) bool {
+	strong, missing := p.missingNoExecute(change.Slot)
+	note := p.ledger.of(strong).Note
+	return missing && change.From == keys.Absent && note != nil && note.Was == change.To && p.want.Of(strong).Value == change.To
 }

@@ -28,6 +28,11 @@ type Edit struct {
 	Removes bool
 }
 
+// EditOf returns a change as an operator would approve it.
+func EditOf(change keys.Change) Edit {
+	return Edit{Key: change.Key, Effect: change.Effect, Value: change.To.Text(), Removes: change.To == keys.Absent}
+}
+
 // Approvals are the edits that are no disruptions.
 type Approvals []Edit
 

@@ -14,6 +14,12 @@ func (p *Policy) Changes(fact rules.Fact) bool {
 	return p.changing[fact.Kind].Changes
 }
 
+// WhenWell returns the value that a fact that changes has on an instance with which all is well.
+func (p *Policy) WhenWell(fact rules.Fact) (string, rules.Presence) {
+	value := p.changing[fact.Kind].Well
+	return value, rules.PresentIf(value != "")
+}
+
 // markChangingEntries sets each Formula. A Node's record holds digests of them, so a release
 // that spelt them otherwise would write to every Node that has such an entry.
 func (p *Policy) markChangingEntries() {
@@ -34,17 +40,4 @@ func (p *Policy) markChangingEntries() {
 			}
 		}
 	}
-}
-
-// IsStanding reports whether an approved change is for a key that a changing fact decides. It is
-// then of use although nothing waits for it now.
-func (p *Policy) IsStanding(approval Edit) bool {
-	return slices.ContainsFunc(p.Rules, func(rule rules.Rule) bool {
-		return slices.ContainsFunc(rule.Entries(), func(entry rules.Entry) bool { return entry.Formula != "" && approval.Concerns(entry) })
-	})
-}
-
-// Concerns reports whether an approved change is about the entry's key.
-func (e Edit) Concerns(entry rules.Entry) bool {
-	return e.Effect == entry.Effect && entry.Key.CouldYieldKey(e.Key)
 }

@@ -9,9 +9,8 @@ import (
 // Limit is a number of Nodes, such as 5, or a share of them, such as 10%.
 type Limit string
 
-// Unlimited turns the disruption limit off. The empty Limit is different: it keeps the
-// limit that the status has, if any.
-const Unlimited Limit = "100%"
+// AllNodes lets every Node be disrupted at once.
+const AllNodes Limit = "100%"
 
 // ParseLimit checks a limit, and returns it in its usual spelling.
 func ParseLimit(text string) (Limit, error) {
@@ -29,11 +28,6 @@ func ParseLimit(text string) (Limit, error) {
 	}
 }
 
-// IsOn reports whether the limit can hold anything back.
-func (l Limit) IsOn() bool {
-	return l != "" && l != Unlimited
-}
-
 // Of returns how many Nodes the limit allows in a cluster of this size, rounded up.
 func (l Limit) Of(nodes int) int {
 	digits, percent := strings.CutSuffix(string(l), "%")
@@ -42,4 +36,10 @@ func (l Limit) Of(nodes int) int {
 		return (n*nodes + 99) / 100
 	}
 	return n
+}
+
+// HasRoom reports whether one more of so many Nodes may be disrupted. Those that are used may
+// have left since, which must not make 100% hold anything back.
+func (l Limit) HasRoom(used, nodes int) bool {
+	return used < l.Of(nodes) || l == AllNodes
 }

@@ -9,6 +9,10 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
 
+// DetachedTag is what kOps puts on an instance that it takes out of its group in a rolling update.
+// The labeler leaves the running Node of such an instance as it is.
+const DetachedTag = "kops.k8s.io/detached-from-asg"
+
 // TagKeys is a set of tag keys.
 type TagKeys struct {
 	// Exact has whole keys, and Starts the starts of keys. Both are sorted.
@@ -42,6 +46,7 @@ func (p *Policy) TrustedTags() TagKeys {
 		exact.Insert(NodegroupNameTag, NodegroupClusterTag)
 	}
 	exact.Insert(ClusterNameTags...)
+	exact.Insert(DetachedTag)
 	if p.ClusterID != "" {
 		exact.Insert(ClusterTagPrefix + p.ClusterID)
 	} else {

@@ -1,37 +1,25 @@
-// Package rollout is the disruption limit. Its Brake counts the running Nodes that have
-// been disrupted, pauses when one more would pass a limit, and keeps what an undo needs to
-// know about the fleet. It knows Nodes only by name, and changes only as text.
+// Package rollout is the disruption limit. Its Brake counts the running Nodes that have been
+// disrupted, and pauses when one more would pass a limit.
 //
 // A Node is disrupted in three steps:
 //
-//  1. A worker asks (Ask), and is told to wait.
-//  2. The status writer has the Brake decide on all that has been asked (Decide), and
-//     stores the result.
-//  3. Once that is stored (Saved), the Brake wakes the Node, and the worker asks again.
+//  1. A worker reports the Node's Steps (Report), and gets back those that need no count.
+//  2. The status writer has the Brake decide on all that has been reported, and stores the
+//     result (Commit).
+//  3. Once that is stored, the Brake wakes the Node. The worker reports again, and gets the rest.
 //
-// So a leader that crashes, or that has been replaced, changes no Node that the stored
-// state does not count.
+// Report goes only by a State that has been stored. So a leader that crashes, is replaced, or cannot
+// write the status disrupts no Node that the next leader does not know of.
 package rollout
 
 import (
-	"cmp"
 	"maps"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
-)
 
-const (
-	// window is the time within which the limits count disrupted Nodes.
-	window = 10 * time.Minute
-	// undoTime is how long a change can be undone.
-	undoTime = time.Hour
-	// maxExcuses bounds State.Excused, so that the state stays small.
-	maxExcuses = 1000
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
 // Fleet is the Brake's view of the Nodes.
@@ -42,231 +30,158 @@ type Fleet interface {
 	Wake(name string)
 }
 
-// Member is a Node that the limits count.
-type Member struct {
-	Name string
-	// Pool is empty for a Node that is in none. It means nothing until Read is set.
-	Pool string
-	Read bool
-}
+// NoFleet is the Fleet of a release that does not run the labeler.
+type NoFleet struct{}
 
-// Config is what a Brake works with.
-type Config struct {
-	// Limits are those of the flags. One that is not set is taken from the stored state.
-	Limits Limits
-	// StartupTaint is the key of the startup taint.
-	StartupTaint string
-	// Lag is how long a change in AWS can take to reach a running Node.
-	Lag   time.Duration
-	Clock clock.PassiveClock
-}
+// Members returns none.
+func (NoFleet) Members() []Member { return nil }
 
-// Origin says what became of the state that the last leader stored.
-type Origin int
+// Wake does nothing.
+func (NoFleet) Wake(string) {}
 
-const (
-	// NotRead means that nobody has looked yet.
-	NotRead Origin = iota
-	// Stored means that the state was read whole, or that there has never been one.
-	Stored
-	// Lost means that it is damaged or gone, apart from perhaps its limits.
-	Lost
-	// Unreachable means that the API server does not hand it out for now.
-	Unreachable
-	// Forbidden means that RBAC rules it out, so the Brake works from memory.
-	Forbidden
-)
-
-// Brake enforces the limits. Once one is reached, the labeler is paused: disruptions of
-// further Nodes wait until someone approves them or undoes their cause.
+// Brake enforces the limits. Workers may call it at any time, but only one goroutine may call
+// Restore and Commit.
 type Brake struct {
-	Config
+	given Limits
+	fleet Fleet
+	clock clock.PassiveClock
+	// pools is what is kept of the last census.
+	pools census
 
-	mu     sync.Mutex
-	fleet  Fleet
-	origin Origin
-	state  State
-	// installing outlasts State.Installing for as long as this process runs.
-	installing bool
-	// requests has the disruptions that each Node has asked for, by the Digest of its name.
+	mu sync.Mutex
+	// state is the one that was stored last. It grants nothing until Restore has been called.
+	state    State
 	requests map[Digest]*request
-	// doubtful has the counted Nodes whose disruption a kubelet may have caused.
-	doubtful sets.Set[Digest]
-	// pausedForAll is set from when a Node that is not doubtful waits, until the pause ends.
-	pausedForAll bool
-	// pools has the pool of each counted Node, which may be gone by now.
-	pools map[Digest]string
-	// early has the Nodes that were turned away before the state was read.
-	early sets.Set[string]
-	// approvedAt is when this leader last applied an Approval.
-	approvedAt time.Time
+	// told has what each Node with a request was last told, so that it is woken only for news.
+	told map[Digest]verdicts
 }
 
-// New returns a Brake that allows nothing until Restore is called.
-func New(config Config) *Brake {
-	b := &Brake{
-		Config: config, fleet: noFleet{},
-		requests: map[Digest]*request{}, doubtful: sets.New[Digest](), pools: map[Digest]string{}, early: sets.New[string](),
+// New returns a Brake for the limits that the configuration gives.
+func New(given Limits, fleet Fleet, clock clock.PassiveClock) *Brake {
+	return &Brake{
+		given: given, fleet: fleet, clock: clock,
+		state: State{}.Under(given), requests: map[Digest]*request{}, told: map[Digest]verdicts{},
 	}
-	b.state.Limits = config.Limits
-	return b
-}
-
-type noFleet struct{}
-
-func (noFleet) Members() []Member { return nil }
-func (noFleet) Wake(string)       {}
-
-// Serve names the Fleet. It must be called before Restore.
-func (b *Brake) Serve(fleet Fleet) {
-	b.fleet = fleet
 }
 
 // now is in whole seconds, as all stored times are.
 func (b *Brake) now() time.Time {
-	return b.Clock.Now().Truncate(time.Second).UTC()
+	return b.clock.Now().Truncate(time.Second).UTC()
 }
 
-// Restore takes over what the last leader stored. It may be called again, and then keeps
-// what the Brake has counted meanwhile.
-func (b *Brake) Restore(stored State, origin Origin) {
+// State returns the one in force.
+func (b *Brake) State() State {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	memory, now := b.state, b.now()
-	if b.origin == Unreachable {
-		// Those Nodes waited only because the state was not known.
-		memory.Waiting = nil
-	}
-	s := stored
-	s.Limits = Limits{Limit: cmp.Or(b.Limits.Limit, stored.Limit), PoolLimit: cmp.Or(b.Limits.PoolLimit, stored.PoolLimit)}
-	s.Raised = stored.IsPaused() && (stored.Raised || s.Limits != stored.Limits)
-	s.Installing = stored.Installing || origin != Stored
-	s.StartupTaint = stored.StartupTaint.switchedTo(b.StartupTaint, now)
-	s.Disrupted, s.Waiting = merged(stored.Disrupted, memory.Disrupted), merged(stored.Waiting, memory.Waiting)
-	s.Approved, s.Keys = merged(stored.Approved, memory.Approved), merged(stored.Keys, memory.Keys)
-	maps.DeleteFunc(s.Keys, func(_ Key, history *KeyHistory) bool { return history == nil })
-	s.Excused = map[Digest]time.Time{}
-	for _, excuse := range firstKeys(stored.Excused, maxExcuses) {
-		s.Excused[excuse] = stored.Excused[excuse]
-	}
-	if s.IsPaused() && s.UndoFrom.IsZero() {
-		s.UndoFrom = now.Add(-undoTime)
-	}
-	if origin == Lost || origin == Unreachable {
-		s.LostAt = now
-	}
-	b.state, b.origin, b.installing, b.pausedForAll = s, origin, s.Installing, s.IsPaused()
-
-	if !b.isLimitedLocked() {
-		b.state = State{Limits: s.Limits, ApprovalTaken: s.ApprovalTaken, Refuge: s.Refuge, Installing: s.Installing, StartupTaint: s.StartupTaint}
-	}
-	members := b.fleet.Members()
-	present := sets.New[Digest]()
-	for _, member := range members {
-		present.Insert(DigestOf(member.Name))
-	}
-	for node := range sets.KeySet(b.state.Waiting).Union(sets.KeySet(b.state.Approved)).Difference(present) {
-		b.settleLocked(node)
-	}
-	for name := range b.early {
-		b.fleet.Wake(name)
-	}
-	clear(b.early)
-	b.wakeRequestsLocked()
+	return b.state
 }
 
-// isLimitedLocked reports whether disruptions have to ask. While the state is out of reach,
-// it may hold a limit that this leader does not know.
-func (b *Brake) isLimitedLocked() bool {
-	return b.state.AreOn() || b.origin == Unreachable && b.state.Limit == "" && b.state.IsUsedUp(b.now())
+// Answer is the Brake's word on a Node's Steps.
+type Answer struct {
+	// Allowed has the Steps that may be applied now.
+	Allowed []plan.Step
+	// Paused has those that wait for an approval or an undo.
+	Paused []plan.Step
+	// Uncounted is set if some are due, and wait only for the State to be stored.
+	Uncounted bool
 }
 
-func (b *Brake) wakeRequestsLocked() {
-	for _, r := range b.requests {
-		b.fleet.Wake(r.name)
+// Report takes all the Steps that are planned for a running Node, in place of the last ones. It is
+// called with none for a Node that is gone. factsUnread is set if Marks may be missing from them.
+func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer {
+	disruptions := plan.Filter(steps, func(step plan.Step) bool { return step.Reason == plan.Disrupt })
+	verdicts, isLost := b.ask(name, disruptions, factsUnread)
+
+	var answer Answer
+	for _, step := range steps {
+		verdict := granted
+		if step.Reason == plan.Disrupt {
+			verdict = verdicts[step.Disruption]
+		} else if step.Unconfirmed {
+			verdict = early
+		}
+		switch verdict {
+		case granted:
+			answer.Allowed = append(answer.Allowed, step)
+		case approved:
+			step.Reason, step.Disruption = plan.Approved, ""
+			answer.Allowed = append(answer.Allowed, step)
+		case paused:
+			answer.Paused = append(answer.Paused, step)
+		case uncounted:
+			answer.Uncounted = !isLost
+		case early:
+		}
 	}
+	return answer
 }
 
-// Terms is what a worker needs to know before it plans a Node.
-type Terms struct {
-	Limits
-	Origin Origin
-	// Limited is set if disruptions have to ask.
-	Limited bool
-	// Installing is set unless a Node is known to have been labelled before this leader started.
-	Installing bool
-	// Horizon is the time of the oldest change that can still be undone.
-	Horizon time.Time
-	// StartupTaintSince is when the startup taint's key came into use.
-	StartupTaintSince time.Time
-}
-
-// Terms returns the terms in force.
-func (b *Brake) Terms() Terms {
+func (b *Brake) ask(name string, disruptions []plan.Step, factsUnread bool) (_ verdicts, isLost bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return Terms{
-		Limits: b.state.Limits, Origin: b.origin, Limited: b.isLimitedLocked(), Installing: b.installing,
-		Horizon: b.state.Horizon(b.now()), StartupTaintSince: b.state.StartupTaint.Since,
+	if len(disruptions)+len(b.requests) == 0 {
+		return nil, false
 	}
+	node, now := DigestOf(name), b.now()
+	r := b.requests[node].followedBy(name, disruptions, factsUnread, now)
+	if r == nil {
+		delete(b.requests, node)
+		delete(b.told, node)
+		return nil, false
+	}
+	b.requests[node], b.told[node] = r, r.verdicts(b.state, now)
+	return b.told[node], b.state.IsLost(now)
 }
 
-// WakeOnceRestored has the Node planned again as soon as the terms are known.
-func (b *Brake) WakeOnceRestored(name string) {
+// Restore takes over what the last leader stored. It may be called again, and then keeps what the
+// Brake has counted meanwhile.
+func (b *Brake) Restore(stored State) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.origin == NotRead || b.origin == Unreachable {
-		b.early.Insert(name)
-	} else {
-		b.fleet.Wake(name)
+	stored = stored.Under(b.given)
+	for kind, count := range b.state.Counts {
+		stored.Counts[kind] = stored.Counts[kind].merged(count)
 	}
-}
-
-// Installed notes that a Node has been labelled.
-func (b *Brake) Installed() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.state.Installing = false
-}
-
-// Refuge returns the Node that gets no new NoSchedule taints, so that the labeler's own
-// pods can run there. The leader's Node, own, becomes the refuge if fit is set or if there
-// is no refuge yet.
-func (b *Brake) Refuge(own string, fit bool) string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if fit || b.state.Refuge == "" {
-		b.state.Refuge = own
-	}
-	return b.state.Refuge
-}
-
-// Approve lets through each waiting Node whose changes are still those that the approval
-// names. It ignores the approval that it last applied.
-func (b *Brake) Approve(approval Approval) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if approval.ID == b.state.ApprovalTaken {
-		return
-	}
-	b.state.ApprovalTaken = approval.ID
-	for node, changes := range approval.Waiting {
-		if waiting, waits := b.state.Waiting[node]; waits && waiting == changes {
-			b.state.Approved[node], b.state.Excused, b.approvedAt = changes, nil, b.now()
-			b.stopWaitingLocked(node)
-			if r := b.requests[node]; r != nil {
-				r.stage = approved
-				b.fleet.Wake(r.name)
+	for _, inherited := range []map[Digest]Digest{stored.Waiting, stored.Approved} {
+		for node, changes := range inherited {
+			if b.requests[node] == nil {
+				b.requests[node] = inheritedRequest(changes)
 			}
 		}
 	}
+	b.state = stored
 }
 
-func (s *State) approves(node, changes Digest) bool {
-	return slices.Contains(strings.Split(string(s.Approved[node]), ","), string(changes))
-}
+// Commit decides on all that has been reported, applies the Approval if it is new, and hands the
+// resulting State to store. The decision takes effect only if store returns nil.
+func (b *Brake) Commit(approval Approval, store func(State) error) error {
+	b.mu.Lock()
+	state := b.state
+	r := round{now: b.now(), limits: state.Limits, requests: maps.Clone(b.requests), approval: approval}
+	b.mu.Unlock()
 
-// firstKeys returns up to n of a map's keys, always the same ones.
-func firstKeys[K cmp.Ordered, V any](m map[K]V, n int) []K {
-	return slices.Sorted(maps.Keys(m))[:min(n, len(m))]
+	if len(r.requests) > 0 {
+		r.census = b.pools.next(b.fleet.Members(), state)
+		b.pools = census{pools: r.census.pools}
+	}
+	next := state.next(r)
+	if err := store(next); err != nil {
+		return err
+	}
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.state = next
+	now := b.now()
+	for node, asked := range b.requests {
+		_, isMember := r.census.members[node]
+		switch {
+		case asked.name == "" && !isMember:
+			// The Node left before this leader could see it.
+			delete(b.requests, node)
+		case asked.name != "" && !maps.Equal(b.told[node], asked.verdicts(next, now)):
+			b.fleet.Wake(asked.name)
+		}
+	}
+	return nil
 }

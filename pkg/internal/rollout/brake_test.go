@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,11 @@ import (
 	"time"
 
 	testingclock "k8s.io/utils/clock/testing"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 )
 
 // bench is a Brake on a fleet whose Nodes are named by number.
@@ -22,6 +28,9 @@ type bench struct {
 func (b *bench) Members() []Member { return b.members }
 func (b *bench) Wake(string)       {}
 
+// fleetOnly is a limit for the fleet that no pool's gets in the way of.
+func fleetOnly(limit policy.Limit) Limits { return Limits{Limit: limit, PoolLimit: "5000"} }
+
 func newBench(t *testing.T, limits Limits, pools ...int) *bench {
 	b := &bench{T: t, clock: testingclock.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC))}
 	for pool, size := range pools {
@@ -29,18 +38,26 @@ func newBench(t *testing.T, limits Limits, pools ...int) *bench {
 			b.members = append(b.members, Member{Name: fmt.Sprint(len(b.members)), Pool: fmt.Sprint("pool", pool), Read: true})
 		}
 	}
-	b.start(limits, State{}, Stored)
+	b.start(limits, State{})
 	return b
 }
 
-func (b *bench) start(limits Limits, stored State, origin Origin) {
-	b.Brake = New(Config{Limits: limits, Lag: time.Minute, Clock: b.clock})
-	b.Serve(b)
-	b.Restore(stored, origin)
+func (b *bench) start(limits Limits, stored State) {
+	b.Brake = New(limits, b, b.clock)
+	b.Restore(stored)
 }
 
+func (b *bench) approve(approval Approval) State {
+	if err := b.Commit(approval, func(State) error { return nil }); err != nil {
+		b.Fatal(err)
+	}
+	return b.State()
+}
+
+func (b *bench) commit() State { return b.approve(Approval{}) }
+
 func (b *bench) encoded() []byte {
-	text, err := json.Marshal(b.Decide())
+	text, err := json.Marshal(b.commit())
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -48,28 +65,34 @@ func (b *bench) encoded() []byte {
 }
 
 func (b *bench) restart(limits Limits) {
-	var stored State
+	stored := State{Remembered: b.State().Remembered}
 	if err := json.Unmarshal(b.encoded(), &stored); err != nil {
 		b.Fatal(err)
 	}
-	b.start(limits, stored, Stored)
+	b.start(limits, stored)
 }
 
-func due(changes ...string) Request { return Request{Changes: changes, Due: changes} }
+// removals returns a disruption of one kind for each label key.
+func removals(kind plan.Disruption, labelKeys ...string) (steps []plan.Step) {
+	for _, key := range labelKeys {
+		steps = append(steps, plan.Step{Change: keys.Change{Slot: keys.LabelSlot(key), From: keys.ValueOf("x")}, Reason: plan.Disrupt, Disruption: kind})
+	}
+	return steps
+}
 
-// disrupt has the Nodes from first to before end ask, and asserts how many may change.
-func (b *bench) disrupt(first, end int, request Request, want int) {
+func changes(labelKeys ...string) []plan.Step { return removals(plan.Change, labelKeys...) }
+
+// disrupt has the Nodes from first to before end report, and asserts how many may make all of the changes.
+func (b *bench) disrupt(first, end int, steps []plan.Step, want int) {
 	b.Helper()
 	for _, member := range b.members[first:end] {
-		b.Ask(member.Name, request)
+		b.Report(member.Name, steps, false)
 	}
-	b.Decide()
-	b.Saved()
+	b.commit()
 	got := 0
 	for _, member := range b.members[first:end] {
-		if b.Ask(member.Name, request).Allows() {
-			b.Wrote(member.Name)
-			b.Settle(member.Name)
+		if len(b.Report(member.Name, steps, false).Allowed) == len(steps) {
+			b.Report(member.Name, nil, false)
 			got++
 		}
 	}
@@ -80,212 +103,227 @@ func (b *bench) disrupt(first, end int, request Request, want int) {
 
 func (b *bench) settleAll() {
 	for _, member := range b.members {
-		b.Settle(member.Name)
+		b.Report(member.Name, nil, false)
+	}
+	b.commit()
+}
+
+func TestNothingIsGrantedUntilItIsStored(t *testing.T) {
+	b := newBench(t, fleetOnly("1"), 2)
+	isAllowed := func() bool { return len(b.Report("0", changes("a"), false).Allowed) > 0 }
+	isAllowed()
+	b.Report("1", changes("a"), false)
+	b.Report("1", nil, false)
+	refused := errors.New("refused")
+	err := b.Commit(Approval{}, func(s State) error {
+		if s.Counts[plan.Change].Used(b.now()) != 1 || isAllowed() {
+			t.Errorf("the state counts %v", s.Counts)
+		}
+		return refused
+	})
+	if !errors.Is(err, refused) || isAllowed() {
+		t.Fatalf("a state that was refused grants a change, or %v is not its error", err)
+	}
+	b.commit()
+	if !isAllowed() {
+		t.Fatal("a state that was stored grants nothing")
+	}
+	b.clock.Step(grantTime)
+	if isAllowed() {
+		t.Error("a later change needs no new count")
 	}
 }
 
-func TestNothingIsGrantedUntilItIsSaved(t *testing.T) {
-	b := newBench(t, Limits{Limit: "1"}, 2)
-	b.Ask("0", due("a"))
-	if state := b.Decide(); len(state.Disrupted) != 1 || b.Ask("0", due("a")) != Deferred {
-		t.Fatalf("the state counts %v", state.Disrupted)
-	}
-	b.Saved()
-	if got := b.Ask("0", due("a")); got != Granted {
-		t.Fatalf("got %v", got)
-	}
-	if got := b.Ask("0", due("b")); got != Deferred {
-		t.Errorf("another change got %v with no save", got)
+func TestLimitThatIsLeftOutIsTheLastOneOrTheDefault(t *testing.T) {
+	b := newBench(t, Limits{}, 1)
+	for _, step := range []struct{ given, want Limits }{
+		{Limits{}, Limits{"10%", "50%"}},
+		{Limits{"100%", "100%"}, Limits{"100%", "100%"}},
+		{Limits{}, Limits{"10%", "50%"}},
+		{Limits{Limit: "0"}, Limits{"0", "50%"}},
+		{Limits{"100%", "3"}, Limits{"100%", "3"}},
+		{Limits{}, Limits{"0", "3"}},
+	} {
+		b.restart(step.given)
+		if got := b.State().Limits; got != step.want {
+			t.Fatalf("given %v, the limits are %v, want %v", step.given, got, step.want)
+		}
 	}
 }
 
 func TestPauseOutlastsTheWindowUntilTheLimitIsRaised(t *testing.T) {
-	b := newBench(t, Limits{Limit: "10%"}, 20)
-	b.disrupt(0, 20, due("a"), 2)
+	b := newBench(t, fleetOnly("10%"), 20)
+	b.disrupt(0, 20, changes("a"), 2)
 	b.clock.Step(time.Hour)
 	b.restart(Limits{})
 	t.Log("only the two that count may change again")
-	b.disrupt(0, 20, due("b"), 2)
+	b.disrupt(0, 20, changes("b"), 2)
 	b.restart(Limits{Limit: "50%"})
 	b.restart(Limits{Limit: "50%"})
-	b.disrupt(0, 20, due("b"), 10)
+	b.disrupt(0, 20, changes("b"), 10)
 }
 
 func TestCountsExpireOutsideAPause(t *testing.T) {
-	b := newBench(t, Limits{Limit: "1"}, 3)
-	b.disrupt(0, 1, due("a"), 1)
+	b := newBench(t, fleetOnly("1"), 3)
+	b.disrupt(0, 1, changes("a"), 1)
 	b.clock.Step(11 * time.Minute)
-	b.disrupt(1, 2, due("a"), 1)
+	b.disrupt(1, 2, changes("a"), 1)
 	b.clock.Step(9 * time.Minute)
-	b.disrupt(2, 3, due("a"), 0)
+	b.disrupt(2, 3, changes("a"), 0)
 }
 
-func TestPoolLimitWorksAloneAndPausesAllPools(t *testing.T) {
-	b := newBench(t, Limits{PoolLimit: "50%"}, 4, 36)
-	b.disrupt(0, 4, due("a"), 2)
-	b.restart(Limits{})
-	b.disrupt(4, 5, due("b"), 0)
+func TestEachKindHasItsOwnCountAndPause(t *testing.T) {
+	b := newBench(t, fleetOnly("2"), 10)
+	b.disrupt(0, 10, changes("a"), 2)
+	for _, kind := range []plan.Disruption{plan.Revocation, plan.Mark} {
+		allowed := 0
+		for range 2 {
+			allowed = 0
+			for _, member := range b.members {
+				allowed += len(plan.Filter(b.Report(member.Name, slices.Concat(removals(kind, "b"), changes("a")), false).Allowed,
+					func(step plan.Step) bool { return step.Disruption == kind }))
+			}
+			b.commit()
+		}
+		if allowed != 2 {
+			t.Errorf("%d Nodes get their %s", allowed, kind)
+		}
+	}
+}
+
+func TestChangesWaitForTheNodesRevocation(t *testing.T) {
+	b := newBench(t, fleetOnly("1"), 3)
+	b.disrupt(0, 1, removals(plan.Revocation, "pci"), 1)
+	steps := slices.Concat(removals(plan.Revocation, "pci"), changes("a"))
+	b.disrupt(1, 2, steps, 0)
+	if answer := b.Report("1", steps, false); len(answer.Paused) != 2 {
+		t.Errorf("got %+v", answer)
+	}
+	t.Log("another Node's Changes do not wait")
+	b.disrupt(2, 3, changes("a"), 1)
+}
+
+func TestDisruptionsOfOneKindAreWrittenTogether(t *testing.T) {
+	b := newBench(t, fleetOnly("1"), 1)
+	steps := changes("a", "b")
+	steps[1].Unconfirmed = true
+	b.disrupt(0, 1, steps, 0)
+	if answer := b.Report("0", steps, false); len(answer.Allowed)+len(answer.Paused) > 0 || len(b.State().Counts) > 0 {
+		t.Errorf("before the second read, got %+v and %v", answer, b.State().Counts)
+	}
+	b.disrupt(0, 1, changes("a", "b"), 1)
+}
+
+func TestNodesThatHaveLeftStillCountButNeverFillAllOfTheFleet(t *testing.T) {
+	for limit, want := range map[policy.Limit]int{"2": 0, "100%": 2} {
+		b := newBench(t, Limits{Limit: limit, PoolLimit: limit}, 4)
+		b.disrupt(0, 2, changes("a"), 2)
+		b.members = b.members[2:]
+		b.disrupt(0, 2, changes("a"), want)
+	}
+}
+
+func TestPoolLimitPausesAllPools(t *testing.T) {
+	b := newBench(t, Limits{Limit: "100%"}, 4, 36)
+	b.disrupt(0, 4, changes("a"), 2)
+	b.restart(Limits{Limit: "100%"})
+	b.disrupt(4, 5, changes("b"), 0)
 }
 
 func TestPoolIsNotJudgedBeforeItsSizeIsKnown(t *testing.T) {
-	b := newBench(t, Limits{PoolLimit: "50%"}, 4)
+	b := newBench(t, Limits{Limit: "100%"}, 4)
 	b.members[2], b.members[3] = Member{Name: "2"}, Member{Name: "3"}
-	b.disrupt(0, 2, due("a"), 1)
-	if state := b.Decide(); state.IsPaused() {
+	b.disrupt(0, 2, changes("a"), 1)
+	if b.commit().IsPaused() {
 		t.Error("paused at once")
 	}
 	b.clock.Step(censusTime)
-	if state := b.Decide(); !state.IsPaused() {
+	if !b.commit().IsPaused() {
 		t.Error("never paused")
 	}
 }
 
-func TestDoubtfulNodesAreBoundButTakeNothingFromOthers(t *testing.T) {
-	b := newBench(t, Limits{Limit: "2"}, 10)
-	doubtful := due("a")
-	doubtful.Doubtful = true
-	b.disrupt(0, 5, doubtful, 2)
-	b.disrupt(5, 10, due("b"), 2)
-}
-
 func TestApprovalSurvivesAChangeThatTheNodeMakesItself(t *testing.T) {
-	b := newBench(t, Limits{Limit: "0"}, 2)
-	b.disrupt(0, 2, due("a", "b"), 0)
-	seen := b.Decide()
-	b.Ask("0", due("b"))
-	b.Ask("1", due("b", "c"))
-	b.Approve(Approval{ID: "x", Waiting: seen.Waiting})
-	if fewer, more := b.Ask("0", due("b")), b.Ask("1", due("b", "c")); fewer != Approved || more != Paused {
-		t.Errorf("got %v and %v", fewer, more)
+	b := newBench(t, fleetOnly("0"), 2)
+	b.disrupt(0, 2, changes("a", "b"), 0)
+	seen := b.State()
+	b.Report("0", changes("b"), false)
+	b.Report("1", changes("b", "c"), false)
+	b.approve(Approval{ID: "x", Waiting: seen.Waiting})
+	fewer, more := b.Report("0", changes("b"), false), b.Report("1", changes("b", "c"), false)
+	if len(fewer.Allowed) != 1 || fewer.Allowed[0].Reason != plan.Approved || len(more.Paused) != 2 {
+		t.Errorf("got %+v and %+v", fewer, more)
 	}
 }
 
-func TestLostStateUsesTheLimitUp(t *testing.T) {
-	for _, origin := range []Origin{Lost, Unreachable} {
-		b := newBench(t, Limits{}, 4)
-		b.start(Limits{Limit: "2"}, State{}, origin)
-		b.disrupt(0, 4, due("a"), 0)
-		b.settleAll()
-		b.clock.Step(window)
-		b.disrupt(0, 4, due("a"), 2)
-	}
-}
-
-func TestStateThatIsOutOfReachMayHoldALimit(t *testing.T) {
+func TestLostStateAllowsNothingAndIsNoPause(t *testing.T) {
 	b := newBench(t, Limits{}, 4)
-	b.start(Limits{}, State{}, Unreachable)
-	b.disrupt(0, 4, due("a"), 0)
-	if b.clock.Step(window); b.Terms().Limited {
-		t.Error("still limited after a whole window")
+	b.start(fleetOnly("2"), State{LostAt: b.now()})
+	b.disrupt(0, 4, changes("a"), 0)
+	if b.State().IsPaused() {
+		t.Error("it is paused")
 	}
-	b.Restore(State{Limits: Limits{Limit: "1"}}, Stored)
-	b.disrupt(0, 4, due("a"), 1)
+	b.clock.Step(window)
+	b.disrupt(0, 4, changes("a"), 2)
 }
 
 func TestStateThatBecomesReadableKeepsWhatWasCountedWithoutIt(t *testing.T) {
-	b := newBench(t, Limits{}, 2)
-	b.start(Limits{Limit: "1"}, State{}, Forbidden)
-	b.disrupt(0, 1, due("a"), 1)
-	b.Restore(State{}, Stored)
-	b.disrupt(1, 2, due("a"), 0)
-}
-
-func TestRefusedSaveGrantsNothing(t *testing.T) {
-	b := newBench(t, Limits{Limit: "1"}, 1)
-	b.Ask("0", due("a"))
-	b.Decide()
-	b.Unsaved()
-	b.disrupt(0, 1, due("a"), 0)
+	b := newBench(t, fleetOnly("1"), 2)
+	b.disrupt(0, 1, changes("a"), 1)
+	b.Restore(State{})
+	b.disrupt(1, 2, changes("a"), 0)
 }
 
 func TestSummaryOutlastsARestartAndNamesUnreadNodes(t *testing.T) {
-	b := newBench(t, Limits{Limit: "0"}, 3)
-	b.disrupt(0, 3, due("a"), 0)
+	b := newBench(t, fleetOnly("0"), 3)
+	b.disrupt(0, 3, changes("a"), 0)
 	b.restart(Limits{})
-	if got := fmt.Sprint(b.Decide().Summary); got != "[{a 3}]" {
+	if got := fmt.Sprint(b.commit().Summary); got != `[{remove label "a=x" 3}]` {
 		t.Errorf("got %s", got)
 	}
-	b.Settle("0")
-	b.Settle("1")
-	if state := b.Decide(); fmt.Sprint(state.Summary, state.Unread) != "[{a 1}] [2]" {
+	b.Report("0", nil, false)
+	b.Report("1", nil, false)
+	if state := b.commit(); fmt.Sprint(state.Summary, state.Unread) != `[{remove label "a=x" 1}] [2]` {
 		t.Errorf("got %v and %v", state.Summary, state.Unread)
 	}
 }
 
-func TestPauseStopsTheHourAndItsEndStartsItAgain(t *testing.T) {
-	b := newBench(t, Limits{Limit: "0"}, 1)
-	changed := b.clock.Now()
-	b.clock.Step(50 * time.Minute)
-	b.disrupt(0, 1, due("a"), 0)
-	var got []bool
-	for _, step := range []func(){func() { b.clock.Step(24 * time.Hour) }, b.settleAll, func() { b.clock.Step(59 * time.Minute) }, func() { b.clock.Step(2 * time.Minute) }} {
-		step()
-		b.restart(Limits{})
-		got = append(got, changed.After(b.Terms().Horizon))
-	}
-	if !slices.Equal(got, []bool{true, true, true, false}) {
-		t.Errorf("the change could be undone: %v", got)
-	}
-}
-
-func TestNodeThatOpenedWithAMistakeFollowsAWitnessBack(t *testing.T) {
-	b := newBench(t, Limits{Limit: "0"}, 1)
-	before := b.clock.Now()
-	b.clock.Step(time.Hour)
-	b.Unapproved("0", []Change{{Key: "k", From: "right", To: "wrong"}})
-	b.clock.Step(time.Minute)
-	during, back := b.clock.Now(), Change{Key: "k", From: "wrong", To: "right"}
-	b.clock.Step(time.Minute)
-	b.restart(Limits{})
-	if b.FollowsBack(back, Follower{Opened: during}) {
-		t.Error("before the witness")
-	}
-	b.Planned("0", func(Key) string { return "right" })
-	if !b.FollowsBack(back, Follower{Opened: during}) || b.FollowsBack(back, Follower{Opened: before}) || b.FollowsBack(back, Follower{Opened: during, Changed: b.clock.Now()}) {
-		t.Error("want only a Node that opened with it, and only once")
-	}
-	b.Endorse([]Key{"k"})
-	if b.FollowsBack(back, Follower{Opened: during}) {
-		t.Error("after an approval")
-	}
-}
-
-func TestStartupTaintKeyKeepsItsAgeThroughARollback(t *testing.T) {
-	var s StartupTaint
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	for _, step := range []struct {
-		key   string
-		isNew bool
-	}{{"ours", false}, {"ours", false}, {"oops", true}, {"other", true}, {"ours", false}, {"oops", true}} {
-		now = now.Add(time.Minute)
-		if s = s.switchedTo(step.key, now); s.Since.Equal(now) != step.isNew {
-			t.Fatalf("%s is in use since %v", step.key, s.Since)
+func TestPauseStopsTheHourAndDoesNotStartItAgain(t *testing.T) {
+	for kind, want := range map[plan.Disruption][]bool{
+		plan.Change: {true, true, true, false}, plan.Revocation: {true, true, true, false}, plan.Mark: {false, false, false, false},
+	} {
+		b := newBench(t, fleetOnly("0"), 1)
+		note := &record.Note{At: b.clock.Now().Unix()}
+		b.clock.Step(50 * time.Minute)
+		b.disrupt(0, 1, removals(kind, "a"), 0)
+		var got []bool
+		for _, step := range []func(){func() { b.clock.Step(24 * time.Hour) }, b.settleAll, func() { b.clock.Step(9 * time.Minute) }, func() { b.clock.Step(2 * time.Minute) }} {
+			step()
+			b.restart(Limits{})
+			got = append(got, b.State().UndoSpan(b.clock.Now()).Has(note))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("with a pause of %ss, the change could be undone: %v", kind, got)
 		}
 	}
 }
 
 func TestStateOf5000NodesStaysSmall(t *testing.T) {
-	b := newBench(t, Limits{}, 5000)
-	excused := map[Digest]time.Time{}
-	for _, member := range b.members {
-		excused[DigestOf(member.Name)] = b.now()
+	b := newBench(t, fleetOnly("0"), 5000)
+	for range 2 * maxPauses {
+		b.disrupt(0, 1, changes("a"), 0)
+		b.Report("0", nil, false)
+		b.commit()
 	}
-	b.start(Limits{Limit: "99%"}, State{Excused: excused}, Stored)
-	for i := range 2 * maxKeys {
-		key := Key(fmt.Sprintf("annotation %0317d", i))
-		for j, member := range b.members[:3*storedWitnesses] {
-			for k := range 2 * maxValues {
-				b.Unapproved(member.Name, []Change{{Key: key, From: fmt.Sprint(j, k), To: fmt.Sprint(k, j)}})
-			}
-		}
-	}
+	b.restart(fleetOnly("99%"))
 	var long []string
 	for i := range 2 * summarySize {
 		long = append(long, fmt.Sprint(i, strings.Repeat("<", 10000)))
 	}
-	b.disrupt(0, 4950, due("a"), 4950)
-	b.disrupt(4950, 5000, due(long...), 0)
-	if size := len(b.encoded()); size >= 400<<10 {
+	b.disrupt(0, 4950, slices.Concat(removals(plan.Revocation, "a"), removals(plan.Mark, "b"), changes("c")), 4950)
+	b.disrupt(4950, 5000, changes(long...), 0)
+	// The policy file may take 342 KiB of the ConfigMap's 1 MiB, and an approval 147 KiB.
+	if size := len(b.encoded()); size >= 450<<10 {
 		t.Errorf("the state has %d KiB", size>>10)
 	}
 }

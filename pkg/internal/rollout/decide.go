@@ -1,145 +1,78 @@
 package rollout
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 )
 
-const (
-	// censusTime is how long a pause is put off while the size of a pool is not known, as
-	// just after a restart.
-	censusTime = 30 * time.Second
-	// saveTime allows for the time between a Node's count and its write.
-	saveTime = 2 * time.Second
-)
-
-// Decide grants or pauses what has been asked, and returns the state to store. Nothing is
-// granted until Saved is called.
-func (b *Brake) Decide() State {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var undecided []Digest
-	for node, r := range b.requests {
-		if r.stage == open && len(r.Due) > 0 {
-			undecided = append(undecided, node)
-		}
-	}
-	switch {
-	case len(undecided) == 0:
-	case b.state.AreOn():
-		slices.Sort(undecided)
-		b.decideLocked(undecided)
-	case !b.isLimitedLocked():
-		// The state has been out of reach for a whole window, and no limit is known.
-		b.wakeRequestsLocked()
-	}
-	return b.storedLocked()
+// round is all that one decision goes by.
+type round struct {
+	now      time.Time
+	limits   Limits
+	census   census
+	requests map[Digest]*request
+	approval Approval
 }
 
-func (b *Brake) decideLocked(undecided []Digest) {
-	s, now := &b.state, b.now()
-	b.expireLocked()
-	census := takeCensus(b.fleet.Members())
-	// The Nodes that are not doubtful go first, and see only each other.
-	for _, doubtful := range []bool{false, true} {
-		used := b.tallyLocked(census, doubtful)
-		for _, node := range undecided {
-			r := b.requests[node]
-			if r.Doubtful != doubtful {
-				continue
-			}
-			_, counted := s.Disrupted[node]
-			hasTurn := counted && (doubtful || !b.doubtful.Has(node))
-			mayGo := !s.IsUsedUp(now) && (s.Raised || !used.paused) && used.fleet < allowance(s.Limit, len(census.members))
-			switch member := census.members[node]; {
-			case hasTurn:
-				b.countLocked(node, r)
-			case mayGo && used.hasRoom(member.Pool, allowance(s.PoolLimit, census.sizes[member.Pool])):
-				used.add(member.Pool, true)
-				r.counts, b.pools[node] = !counted, member.Pool
-				if doubtful {
-					b.doubtful.Insert(node)
-				} else {
-					b.doubtful.Delete(node)
-				}
-				b.countLocked(node, r)
-			case mayGo && census.incomplete && now.Sub(r.askedAt) < censusTime:
-			default:
-				b.waitLocked(node, r)
+// next returns the State that follows from what has been asked for and approved. It is pure.
+func (s State) next(r round) State {
+	next := s
+	next.Approved, next.ApprovalTaken = s.approvedAfter(r), cmp.Or(r.approval.ID, s.ApprovalTaken)
+	next.Counts, next.Waiting = map[plan.Disruption]Count{}, map[Digest]Digest{}
+	for _, kind := range plan.Disruptions {
+		waits := func(node Digest) bool {
+			member, present := r.census.members[node]
+			_, isApproved := next.Approved[node]
+			return present && !member.Gone && !isApproved && r.requests[node] != nil && r.requests[node].mayHave(kind)
+		}
+		count := s.Counts[kind].next(r, waits, next.due(kind, r))
+		if len(count.Disrupted)+len(count.Waiting) > 0 {
+			next.Counts[kind] = count
+		}
+		for node := range count.Waiting {
+			next.Waiting[node] = r.requests[node].digest
+		}
+	}
+	next.Pauses = s.pausesAt(r.now, next.Counts[plan.Change].isPaused() || next.Counts[plan.Revocation].isPaused())
+	next.Summary, next.ToApprove, next.Unread = next.summarize(r)
+	return next
+}
+
+// approvedAfter returns the approvals that still stand. One stands for as long as its Node asks for
+// the very changes that it names.
+func (s State) approvedAfter(r round) map[Digest]Digest {
+	all := map[Digest]Digest{}
+	maps.Copy(all, s.Approved)
+	if r.approval.ID != s.ApprovalTaken {
+		for node, changes := range r.approval.Waiting {
+			if s.Waiting[node] == changes {
+				all[node] = changes
 			}
 		}
 	}
+	s.Approved = all
+	maps.DeleteFunc(all, func(node, _ Digest) bool {
+		_, present := r.census.members[node]
+		asked := r.requests[node]
+		return !present || asked == nil || len(asked.steps) > 0 && !asked.isApproved(s)
+	})
+	return all
 }
 
-func (b *Brake) countLocked(node Digest, r *request) {
-	r.stage, b.state.Disrupted[node] = unsaved, b.now()
-	delete(b.state.Approved, node)
-}
-
-func (b *Brake) waitLocked(node Digest, r *request) {
-	s := &b.state
-	if !s.IsPaused() {
-		s.UndoFrom = s.Horizon(b.now())
+// due returns the Nodes that are ready to be counted for one kind, always in the same order.
+func (s State) due(kind plan.Disruption, r round) (nodes []Digest) {
+	if s.IsLost(r.now) {
+		return nil
 	}
-	b.pausedForAll = b.pausedForAll || !r.Doubtful
-	if _, waits := s.Waiting[node]; !waits {
-		s.Waiting[node] = r.digest
-		delete(s.Approved, node)
-		b.fleet.Wake(r.name)
-	}
-}
-
-// expireLocked drops the counts that have expired. It runs only when a decision is due, so that
-// the passing of time causes no write.
-func (b *Brake) expireLocked() {
-	for node := range b.state.Disrupted {
-		if b.hasExpiredLocked(node) {
-			delete(b.state.Disrupted, node)
-			delete(b.pools, node)
-			b.doubtful.Delete(node)
+	for node, asked := range r.requests {
+		if _, isApproved := s.Approved[node]; !isApproved && asked.isDue(kind, s, r.now) {
+			nodes = append(nodes, node)
 		}
 	}
-	if !b.state.IsPaused() {
-		maps.DeleteFunc(b.state.Excused, func(_ Digest, since time.Time) bool { return b.now().Sub(since) > window })
-	}
-}
-
-// hasExpiredLocked reports whether a Node no longer counts. A pause keeps each count, but one of
-// only doubtful Nodes keeps only theirs.
-func (b *Brake) hasExpiredLocked(node Digest) bool {
-	since, counted := b.state.Disrupted[node]
-	isKept := b.pausedForAll || b.state.IsPaused() && b.doubtful.Has(node)
-	return !counted || !isKept && b.now().Sub(since) > window+saveTime
-}
-
-// Saved tells the Brake that the state from the last Decide has been stored, or that it has
-// to do without. The Brake wakes the Nodes that may now be changed.
-func (b *Brake) Saved() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for node, r := range b.requests {
-		if r.stage == unsaved {
-			r.stage = granted
-			b.stopWaitingLocked(node)
-			b.fleet.Wake(r.name)
-		}
-	}
-}
-
-// Unsaved tells the Brake that the API server has begun to refuse the state. The next leader
-// would not know of any new count, so the limits are used up for one window.
-func (b *Brake) Unsaved() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !b.state.AreOn() {
-		return
-	}
-	b.state.LostAt = b.now()
-	for node, r := range b.requests {
-		if r.stage == unsaved && r.counts {
-			r.stage, r.counts = open, false
-			delete(b.state.Disrupted, node)
-		}
-	}
+	slices.Sort(nodes)
+	return nodes
 }

@@ -1,16 +1,17 @@
 package rollout
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"maps"
 	"time"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
 
-// Digest is a short hash of a Node's name, a value or a list of changes. It lets thousands
-// of Nodes fit in a ConfigMap.
+// Digest is a short hash of a Node's name or of a list of changes. It lets thousands of Nodes
+// fit in a ConfigMap.
 type Digest string
 
 // DigestOf returns the first six bytes of the text's SHA-256, in hex.
@@ -26,19 +27,43 @@ type Limits struct {
 	PoolLimit policy.Limit `json:"poolLimit,omitempty"`
 }
 
-// AreOn reports whether either limit can hold anything back.
-func (l Limits) AreOn() bool {
-	return l.Limit.IsOn() || l.PoolLimit.IsOn()
+// Defaults apply where no limit has ever been set.
+var Defaults = Limits{Limit: "10%", PoolLimit: "50%"}
+
+// LimitsOf returns those that a policy sets.
+func LimitsOf(p *policy.Policy) Limits {
+	return Limits{Limit: p.MaxDisruption, PoolLimit: p.MaxPoolDisruption}
+}
+
+// Or fills in the limits that are not set.
+func (l Limits) Or(others Limits) Limits {
+	return Limits{Limit: cmp.Or(l.Limit, others.Limit), PoolLimit: cmp.Or(l.PoolLimit, others.PoolLimit)}
+}
+
+// memorable leaves out 100%. Otherwise a limit that was lifted once would stay lifted when the
+// values are lost.
+func (l Limits) memorable() Limits {
+	if l.Limit == policy.AllNodes {
+		l.Limit = ""
+	}
+	if l.PoolLimit == policy.AllNodes {
+		l.PoolLimit = ""
+	}
+	return l
 }
 
 // State is what one leader hands to the next. Other releases read it too, and
-// docs/development/formats.md specifies its format. Disrupted, Waiting and Approved are keyed by the
-// Digest of a Node's name.
+// docs/development/formats.md specifies its format. Nodes go by the Digest of their name.
+// A State is never changed in place.
 type State struct {
+	// Limits are those in force.
 	Limits
-	// Disrupted has the Nodes that count against the limits, and since when.
-	Disrupted map[Digest]time.Time `json:"disrupted,omitempty"`
-	// Waiting has the changes that are held back. While it has any, the labeler is paused.
+	// Remembered has the last limits that were set. They are stored apart from the rest, so that
+	// they survive damage to it.
+	Remembered Limits `json:"-"`
+	// Counts has one for each kind of disruption that has been asked for lately.
+	Counts map[plan.Disruption]Count `json:"counts,omitempty"`
+	// Waiting has each Node that waits in any Count, with the Digest of its changes.
 	Waiting map[Digest]Digest `json:"waiting,omitempty"`
 	// Summary has the most common of the waiting changes.
 	Summary []WaitingChange `json:"summary,omitempty"`
@@ -46,32 +71,14 @@ type State struct {
 	ToApprove []string `json:"toApprove,omitempty"`
 	// Unread names a few of the waiting Nodes for which this leader has no plan yet.
 	Unread []string `json:"unread,omitempty"`
-	// Approved has the approved changes that are still to be made, as one Digest or two
-	// joined by a comma. ApprovalTaken is the ID of the last Approval that was applied.
+	// Approved has the Digest of each Node's approved changes, until they are made. ApprovalTaken
+	// is the ID of the last Approval that was applied.
 	Approved      map[Digest]Digest `json:"approved,omitempty"`
 	ApprovalTaken string            `json:"approvalTaken,omitempty"`
-	// Excused is inherited from a release that left no notes on Nodes. It has the keys that
-	// a rollback may change, each as the Digest of a Node's name, a kind and a key.
-	Excused map[Digest]time.Time `json:"excused,omitempty"`
-	// Refuge is the Node that gets no new NoSchedule taints, so that the labeler's own pods
-	// have a place to run.
-	Refuge string `json:"refuge,omitempty"`
-	// LostAt is when a leader found that the state could not be read or written.
+	// LostAt is when a leader found the State missing or damaged.
 	LostAt time.Time `json:"lostAt,omitzero"`
-
-	// Raised is set if a limit has changed during this pause.
-	Raised bool `json:"raised,omitempty"`
-	// UndoFrom is the time of the oldest change that could be undone when the last pause
-	// began. ResumedAt is when that pause ended.
-	UndoFrom  time.Time `json:"undoFrom,omitzero"`
-	ResumedAt time.Time `json:"resumedAt,omitzero"`
-	// Keys has the keys that have changed lately on running Nodes, or wait to.
-	Keys map[Key]*KeyHistory `json:"keys,omitempty"`
-	// Installing is set from the first install until a Node has been labelled.
-	Installing bool `json:"installing,omitempty"`
-
-	// StartupTaint is stored by itself, so that it survives damage to the rest.
-	StartupTaint StartupTaint `json:"-"`
+	// Pauses has those of Changes and Revocations that still bear on an undo, the oldest first.
+	Pauses []Pause `json:"pauses,omitempty"`
 }
 
 // WaitingChange is a change that is held back, with the number of Nodes that wait for it.
@@ -87,29 +94,26 @@ type Approval struct {
 	Waiting map[Digest]Digest `json:"waiting"`
 }
 
+// Under returns the State as a leader takes it over that was given these limits.
+func (s State) Under(given Limits) State {
+	before := s.Limits.Or(Defaults)
+	s.Remembered = given.memorable().Or(s.Remembered.memorable())
+	s.Limits = given.Or(s.Remembered).Or(Defaults)
+	counts := make(map[plan.Disruption]Count, len(s.Counts))
+	for kind, count := range s.Counts {
+		count.Raised = count.isPaused() && (count.Raised || s.Limits != before)
+		counts[kind] = count
+	}
+	s.Counts = counts
+	return s
+}
+
 // IsPaused reports whether any Node waits.
-func (s *State) IsPaused() bool {
+func (s State) IsPaused() bool {
 	return len(s.Waiting) > 0
 }
 
-// IsUsedUp reports whether no Node may be disrupted, because nobody knows how many have been.
-func (s *State) IsUsedUp(now time.Time) bool {
+// IsLost reports whether no Node may be disrupted, because nobody knows how many lately have been.
+func (s State) IsLost(now time.Time) bool {
 	return now.Sub(s.LostAt) < window
-}
-
-// Horizon returns the time of the oldest change that can still be undone. A pause stops
-// the hour, and its end starts it again.
-func (s *State) Horizon(now time.Time) time.Time {
-	if s.IsPaused() || now.Sub(s.ResumedAt) <= undoTime {
-		return s.UndoFrom
-	}
-	return now.Add(-undoTime)
-}
-
-// merged returns a new map with the entries of both. Those of the second win.
-func merged[K comparable, V any](first, second map[K]V) map[K]V {
-	both := make(map[K]V, len(first)+len(second))
-	maps.Copy(both, first)
-	maps.Copy(both, second)
-	return both
 }

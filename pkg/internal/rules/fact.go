@@ -55,6 +55,9 @@ type FactSpec struct {
 	Optional bool
 	// Changes is set if the fact changes while a Node runs. Such a fact never holds a Node.
 	Changes bool
+	// Well is the value of a fact that changes, on an instance with which all is well. It is empty if
+	// such an instance lacks the fact.
+	Well string
 	// Form, if set, matches every value that the fact can have, such as Example.
 	Form    *regexp.Regexp
 	Example string

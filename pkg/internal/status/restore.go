@@ -1,101 +1,110 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 )
 
-// restore hands the Brake what the last leader stored. configMap is nil if there is none.
-func (w *Writer) restore(ctx context.Context, configMap *v1.ConfigMap) error {
+// Labeler is the controller that takes over from the last leader.
+type Labeler interface {
+	// FoundLabelledNodes reports whether some Node had a seal or a namespace label as this leader began.
+	FoundLabelledNodes() bool
+	// TakeOver must not block. It may be called again once more is known.
+	TakeOver(Handover)
+}
+
+// NoLabeler stands in where a release runs only the tagger.
+type NoLabeler struct{}
+
+// FoundLabelledNodes returns false.
+func (NoLabeler) FoundLabelledNodes() bool { return false }
+
+// TakeOver does nothing.
+func (NoLabeler) TakeOver(Handover) {}
+
+// Handover is what the last leader left, apart from the Brake's state.
+type Handover struct {
+	// Unreachable is set while the API server does not hand the status out.
+	Unreachable bool
+	// FirstInstall is set if no Node had been labelled before this leader began.
+	FirstInstall bool
+	StartupTaint join.StartupTaint
+}
+
+func (w *Writer) handOver(handover Handover) {
+	if !handover.Unreachable {
+		// The history takes an empty key for a first install, so the default goes by a built-in key.
+		handover.StartupTaint = handover.StartupTaint.SwitchedTo(cmp.Or(w.StartupTaint, keys.RegisteredHold), now())
+	}
+	w.handover = &handover
+	w.Labeler.TakeOver(handover)
+}
+
+// now is in whole seconds, as all stored times are.
+func now() time.Time { return time.Now().Truncate(time.Second).UTC() }
+
+// restore passes on what the last leader stored. configMap is nil if there is none.
+func (w *Writer) restore(ctx context.Context, configMap *v1.ConfigMap) {
 	logger := klog.FromContext(ctx)
-	state, origin := rollout.State{Installing: true}, rollout.Stored
-	if configMap != nil {
-		var err error
-		state, err = stateIn(configMap)
-		if err != nil {
-			origin = rollout.Lost
-			logger.Error(err, "The status cannot be read and is replaced, so an earlier pause is not known")
-		}
-	} else {
+	var stored Rollout
+	var handover Handover
+	isWhole := false
+	if configMap == nil {
 		logger.Info("There is no status yet, so no earlier disruption limit or pause is known")
-		if w.Successor {
-			origin = rollout.Lost
-		}
-	}
-
-	if w.Brake.Limits == (rollout.Limits{}) && state.Limits == (rollout.Limits{}) {
-		other, err := w.otherModesState(ctx)
+	} else {
+		s, err := Parse(configMap)
 		if err != nil {
-			return err
+			logger.Error(err, "The status cannot be read and is replaced, so an earlier pause is not known")
+			s.Rollout.Remembered = rememberedIn(configMap, rollout.Limits{})
 		}
-		if other.AreOn() {
-			logger.Info("Taking the disruption limit from the other mode's status, as used up")
-			state.Limits, state.LostAt, state.Installing = other.Limits, time.Now().Truncate(time.Second), false
-		}
+		stored, isWhole, handover.StartupTaint = s.Rollout, err == nil, startupTaintIn(configMap, s)
 	}
-	w.Brake.Restore(state, origin)
-	return nil
+	switch {
+	case isWhole:
+		handover.FirstInstall = stored.Installing
+	case w.Labeler.FoundLabelledNodes():
+		stored.LostAt = now()
+	default:
+		handover.FirstInstall = true
+	}
+	w.Brake.Restore(stored.State)
+	w.handOver(handover)
 }
 
-// otherModesState is for a leader whose values were lost along with the mode that they set.
-func (w *Writer) otherModesState(ctx context.Context) (rollout.State, error) {
-	for _, name := range w.OtherModes {
-		configMap, err := w.Client.CoreV1().ConfigMaps(w.Namespace).Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			continue
-		}
-		if err != nil {
-			return rollout.State{}, fmt.Errorf("reading the other mode's status: %w", err)
-		}
-		// A damaged status still has its limits.
-		if state, _ := stateIn(configMap); state.AreOn() {
-			return state, nil
-		}
+// startupTaintIn returns the history of the startup taint's key. s is empty if it is damaged.
+func startupTaintIn(configMap *v1.ConfigMap, s Status) join.StartupTaint {
+	var history join.StartupTaint
+	if json.Unmarshal([]byte(configMap.Data[startupTaintKey]), &history) == nil || s.Version == 0 {
+		return history
 	}
-	return rollout.State{}, nil
-}
-
-// stateIn returns the Brake's state. If the status is damaged, it returns an error along with
-// what has keys of its own.
-func stateIn(configMap *v1.ConfigMap) (rollout.State, error) {
-	s, err := Parse(configMap)
-	state := s.Rollout
-	if err != nil {
-		// A damaged limit is empty.
-		state.Limit, _ = policy.ParseLimit(configMap.Data[limitKey])
-		state.PoolLimit, _ = policy.ParseLimit(configMap.Data[poolLimitKey])
+	// Release 0.1 kept no history, but its settings name its key.
+	history.Key = keys.RegisteredHold
+	if key, set := s.Settings.Flags[policy.FlagStartupTaint]; set {
+		history.Key = strings.Join(key, "")
 	}
-	if json.Unmarshal([]byte(configMap.Data[startupTaintKey]), &state.StartupTaint) != nil && err == nil {
-		// An earlier release wrote the status, and its settings name its key.
-		state.StartupTaint.Key = keys.RegisteredHold
-		if key, set := s.Settings.Flags[policy.FlagStartupTaint]; set {
-			state.StartupTaint.Key = strings.Join(key, "")
-		}
-	}
-	return state, err
+	return history
 }
 
 // dataOf returns the keys that the leader writes.
-func dataOf(s Status) (map[string]string, error) {
+func dataOf(s Status, history join.StartupTaint) (map[string]string, error) {
 	text, err := json.Marshal(s)
 	if err != nil {
 		return nil, err
 	}
-	startupTaint, err := json.Marshal(s.Rollout.StartupTaint)
+	startupTaint, err := json.Marshal(history)
 	return map[string]string{
 		statusKey: string(text), startupTaintKey: string(startupTaint),
-		limitKey: string(s.Rollout.Limit), poolLimitKey: string(s.Rollout.PoolLimit),
+		limitKey: string(s.Rollout.Remembered.Limit), poolLimitKey: string(s.Rollout.Remembered.PoolLimit),
 	}, err
 }

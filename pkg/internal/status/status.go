@@ -55,13 +55,22 @@ type Status struct {
 	Nodes    map[NodeState]int `json:"nodes"`
 	Warnings []Warning         `json:"warnings,omitempty"`
 	Calls    []Call            `json:"calls"`
-	Rollout  rollout.State     `json:"rollout"`
+	Rollout  Rollout           `json:"rollout"`
 	// Hold is empty without the labeler, and in the status of a release that had no such field.
 	Hold Hold `json:"hold,omitzero"`
 	// Unadopted counts the Nodes on which a planned key is someone else's, and so outlives its tag.
 	Unadopted int `json:"unadopted,omitempty"`
 	// IdleApprovals has the approved changes that no Node is still to get.
 	IdleApprovals []string `json:"idleApprovals,omitempty"`
+	// Spared names the Node that does not get a taint, because the labeler's pods have no other to run on.
+	Spared string `json:"spared,omitempty"`
+}
+
+// Rollout is the part of the Status that the next leader takes over.
+type Rollout struct {
+	rollout.State
+	// Installing is set from the first install until a Node has been labelled.
+	Installing bool `json:"installing,omitempty"`
 }
 
 // Release is the part of the Status that stays the same while a process leads.
@@ -108,11 +117,12 @@ const (
 	Unknown  NodeState = "unknown"
 	Mismatch NodeState = "identity-mismatch"
 	Paused   NodeState = "paused"
+	Pending  NodeState = "pending"
 	Other    NodeState = "other"
 )
 
 // NodeStates lists them in the order in which they are shown.
-var NodeStates = []NodeState{Labelled, Held, Unknown, Mismatch, Paused, Other}
+var NodeStates = []NodeState{Labelled, Pending, Held, Unknown, Mismatch, Paused, Other}
 
 // Warning sums up the Nodes that still have the problem behind one Event reason.
 type Warning struct {
@@ -139,7 +149,8 @@ func Parse(configMap *v1.ConfigMap) (Status, error) {
 	if err == nil {
 		_, fleetErr := policy.ParseLimit(string(s.Rollout.Limit))
 		_, poolErr := policy.ParseLimit(string(s.Rollout.PoolLimit))
-		err = cmp.Or(fleetErr, poolErr)
+		err = cmp.Or(fleetErr, poolErr, migrate(configMap.Data[statusKey], &s.Rollout.State))
+		s.Rollout.Remembered = rememberedIn(configMap, s.Rollout.Limits)
 	}
 	switch {
 	case s.Version > formatVersion:
@@ -150,4 +161,16 @@ func Parse(configMap *v1.ConfigMap) (Status, error) {
 		return Status{}, errors.New("it is damaged: it has no version")
 	}
 	return s, nil
+}
+
+// rememberedIn returns the last limits that were set. A damaged one is not set. Release 0.1 had no
+// keys for them, and had no limit in force unless one was set.
+func rememberedIn(configMap *v1.ConfigMap, inForce rollout.Limits) rollout.Limits {
+	if _, hasKeys := configMap.Data[limitKey]; !hasKeys {
+		return inForce
+	}
+	var limits rollout.Limits
+	limits.Limit, _ = policy.ParseLimit(configMap.Data[limitKey])
+	limits.PoolLimit, _ = policy.ParseLimit(configMap.Data[poolLimitKey])
+	return limits
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,10 +31,6 @@ const (
 	// or deleted the ConfigMap.
 	checkPeriod = 10 * time.Second
 
-	// patience is how long the API server may keep answering with errors before the Brake
-	// goes on without the status.
-	patience = 30 * time.Second
-
 	// Running Nodes are not changed until the status has been asked for, so the wait for the
 	// Nodes' list is checked often, and the calls have a time limit.
 	syncedPeriod = 10 * time.Millisecond
@@ -45,29 +42,30 @@ const (
 
 var errReplaced = errors.New("another replica holds the lease and has written the status")
 
-// Writer keeps the ConfigMap current. A failure to write it delays only the disruptions
+// Writer keeps the ConfigMap current. A failure to read or write it delays only the disruptions
 // that the Brake counts, and never a joining Node.
 type Writer struct {
 	Client          kubernetes.Interface
 	Namespace, Name string
-	// OtherModes has the names that the ConfigMap would have in another mode.
-	OtherModes []string
-	Release    Release
-	// Successor is set if another process has held the lease before.
-	Successor bool
-	Brake     *rollout.Brake
+	Release         Release
+	Brake           *rollout.Brake
+	Labeler         Labeler
+	// StartupTaint is the key that the configuration gives, if any.
+	StartupTaint string
 	// Synced reports whether the Nodes are known.
 	Synced func() bool
 	// Observe fills in the Nodes, the Warnings and the Calls.
 	Observe func(*Status)
 
-	// restored is set once the Brake has the stored state, and written once that is this
-	// Writer's own. inMemory is set while the Brake works without the ConfigMap.
-	restored, written, inMemory bool
+	// handover is what the Labeler was last given. It is nil until then.
+	handover *Handover
+	// restored is set once the ConfigMap has been read, and written once that is this Writer's own.
+	restored, written bool
+	// inMemory is set while RBAC forbids the ConfigMap, so that the Brake works without it.
+	inMemory bool
 	// stored is the ConfigMap, as it was last read or written.
 	stored    v1.ConfigMap
 	checkedAt time.Time
-	paused    bool
 }
 
 // Run writes the status whenever it changes, until ctx ends.
@@ -80,87 +78,97 @@ func (w *Writer) Run(ctx context.Context) {
 		return
 	}
 	logger := klog.FromContext(ctx).WithValues("configMap", klog.KRef(w.Namespace, w.Name))
-	worked := time.Now()
-	wait.UntilWithContext(klog.NewContext(ctx, logger), func(ctx context.Context) {
-		if w.inMemory && time.Since(w.checkedAt) < checkPeriod {
-			w.goWithout()
-			return
-		}
+	wait.UntilWithContext(klog.NewContext(ctx, logger), w.tick, writePeriod)
+}
+
+func (w *Writer) tick(ctx context.Context) {
+	if !w.inMemory || time.Since(w.checkedAt) >= checkPeriod {
 		err := contain.Panic(func() error { return w.sync(ctx) })
-		if err == nil || ctx.Err() != nil {
-			worked = time.Now()
+		if ctx.Err() != nil {
 			return
 		}
-		w.handle(logger, err, time.Since(worked))
-	}, writePeriod)
+		w.handle(ctx, err)
+	}
+	if w.inMemory {
+		// With nowhere to store the state, this cannot fail.
+		_ = w.Brake.Commit(rollout.Approval{}, func(rollout.State) error { return nil })
+	}
 }
 
-// handle tells the Brake what a failure means for it.
-func (w *Writer) handle(logger klog.Logger, err error, failingFor time.Duration) {
-	origin := w.Brake.Terms().Origin
-	if apierrors.IsForbidden(err) {
-		if !w.inMemory {
-			logger.Info("The right to get, create and patch the status ConfigMap is missing, so there is no status, and a pause can neither be approved nor outlast a restart")
-		}
-		if origin == rollout.NotRead || origin == rollout.Unreachable {
-			w.Brake.Restore(rollout.State{}, rollout.Forbidden)
-		}
-		w.goWithout()
+// handle settles how to go on after a sync. Only where RBAC forbids the ConfigMap for good does the
+// limit work from memory. After any other failure, disruptions wait until the next sync that works.
+func (w *Writer) handle(ctx context.Context, err error) {
+	logger, wasInMemory := klog.FromContext(ctx), w.inMemory
+	w.inMemory = apierrors.IsForbidden(err) && w.lacksRights(ctx)
+	switch {
+	case err == nil:
 		return
-	}
-
-	logger.Error(err, "Could not keep the status; will retry")
-	if origin == rollout.NotRead {
-		w.Brake.Restore(rollout.State{}, rollout.Unreachable)
-	}
-	// If the API server does not answer at all, no Node can be written either.
-	_, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.IsConflict(err) || failingFor <= patience {
+	case !w.inMemory:
+		logger.Error(err, "Could not keep the status, so disruptions wait; will retry")
 		w.checkedAt = time.Time{}
-		return
+	case !wasInMemory:
+		logger.Info("The right to get, create and patch the status ConfigMap is missing, so there is no status, and a pause can neither be approved nor outlast a restart")
 	}
-	if !w.inMemory {
-		w.Brake.Unsaved()
+	if !w.restored && (w.handover == nil || w.inMemory != wasInMemory) {
+		w.handOver(Handover{Unreachable: !w.inMemory, FirstInstall: !w.Labeler.FoundLabelledNodes()})
 	}
-	w.goWithout()
 }
 
-// goWithout lets the Brake work from memory alone.
-func (w *Writer) goWithout() {
-	w.inMemory = true
-	w.Brake.Decide()
-	w.Brake.Saved()
+// lacksRights tells RBAC's refusal from that of an admission policy or a quota, which have the same status code.
+func (w *Writer) lacksRights(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	verbs := []string{"get", "patch"}
+	if w.stored.ResourceVersion == "" {
+		verbs = append(verbs, "create")
+	}
+	for _, verb := range verbs {
+		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+			ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: "configmaps", Namespace: w.Namespace, Name: w.Name},
+		}}
+		answer, err := w.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+		if err != nil {
+			return false
+		}
+		if !answer.Status.Allowed {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *Writer) sync(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if w.paused || time.Since(w.checkedAt) >= checkPeriod {
+	if w.Brake.State().IsPaused() || time.Since(w.checkedAt) >= checkPeriod {
 		if err := w.read(ctx); err != nil {
 			return err
 		}
 	}
+	// An approval that is missing or damaged approves nothing.
+	var approval rollout.Approval
+	if json.Unmarshal([]byte(w.stored.Data[approvalKey]), &approval) != nil {
+		approval = rollout.Approval{}
+	}
+	return w.Brake.Commit(approval, func(state rollout.State) error { return w.write(ctx, state) })
+}
 
-	s := Status{Version: formatVersion, Release: w.Release, Rollout: w.Brake.Decide()}
-	w.paused = s.Rollout.IsPaused()
+func (w *Writer) write(ctx context.Context, state rollout.State) error {
+	s := Status{Version: formatVersion, Release: w.Release, Rollout: Rollout{State: state, Installing: w.handover.FirstInstall}}
 	w.Observe(&s)
-	data, err := dataOf(s)
-	if err != nil {
+	data, err := dataOf(s, w.handover.StartupTaint)
+	if err != nil || w.has(data) {
 		return err
 	}
-	if !w.has(data) {
-		// Unlike a create, an apply names its object, so RBAC can limit it to that. The
-		// resourceVersion keeps a former leader from overwriting its successor's state.
-		apply := corev1apply.ConfigMap(w.Name, w.Namespace).WithResourceVersion(w.stored.ResourceVersion).
-			WithLabels(map[string]string{LabelKey: LabelValue}).WithData(data)
-		configMap, err := w.Client.CoreV1().ConfigMaps(w.Namespace).Apply(ctx, apply, metav1.ApplyOptions{FieldManager: nodes.FieldManager, Force: true})
-		if err != nil {
-			return fmt.Errorf("writing the status: %w", err)
-		}
-		w.stored, w.written = *configMap, true
+	// Unlike a create, an apply names its object, so RBAC can limit it to that. The
+	// resourceVersion keeps a former leader from overwriting its successor's state.
+	apply := corev1apply.ConfigMap(w.Name, w.Namespace).WithResourceVersion(w.stored.ResourceVersion).
+		WithLabels(map[string]string{LabelKey: LabelValue}).WithData(data)
+	configMap, err := w.Client.CoreV1().ConfigMaps(w.Namespace).Apply(ctx, apply, metav1.ApplyOptions{FieldManager: nodes.FieldManager, Force: true})
+	if err != nil {
+		return fmt.Errorf("writing the status: %w", err)
 	}
-	w.inMemory = false
-	w.Brake.Saved()
+	w.stored, w.written = *configMap, true
 	return nil
 }
 
@@ -194,16 +202,9 @@ func (w *Writer) read(ctx context.Context) error {
 	}
 	// The last leader may still write until this one has.
 	if !w.restored || changed && !w.written && configMap != nil {
-		if err := w.restore(ctx, configMap); err != nil {
-			return err
-		}
+		w.restore(ctx, configMap)
 	}
 	w.restored, w.stored = true, found
-
-	var approval rollout.Approval
-	if json.Unmarshal([]byte(found.Data[approvalKey]), &approval) == nil {
-		w.Brake.Approve(approval)
-	}
 	return nil
 }
 
@@ -214,8 +215,7 @@ func (w *Writer) checkLease(ctx context.Context) error {
 	}
 	lease, err := w.Client.CoordinationV1().Leases(w.Namespace).Get(ctx, strings.TrimSuffix(w.Name, Suffix), metav1.GetOptions{})
 	if err != nil {
-		// The cause is not wrapped, since no answer about the lease may free the Brake.
-		return errors.New("reading the lease: " + err.Error())
+		return fmt.Errorf("reading the lease: %w", err)
 	}
 	if ptr.Deref(lease.Spec.HolderIdentity, "") != w.Release.Leader {
 		return errReplaced

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,20 +15,28 @@ import (
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/utils/clock"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 )
 
-const namespace, lease, otherLease = "kube-system", "ours", "theirs"
+const namespace, lease = "kube-system", "ours"
 
 // leader is a running Writer, whose fleet is the Nodes a, b and c.
 type leader struct {
 	*testbed.Bed
 	brake *rollout.Brake
 	stop  func()
+	// isSuccessor is set if there was a leader before, who has labelled the Nodes.
+	isSuccessor bool
+	handover    *atomic.Pointer[Handover]
 }
+
+func (l leader) FoundLabelledNodes() bool   { return l.isSuccessor }
+func (l leader) TakeOver(handover Handover) { l.handover.Store(&handover) }
 
 func (leader) Wake(string) {}
 func (leader) Members() []rollout.Member {
@@ -43,25 +52,35 @@ func lead(b *testbed.Bed, identity string, limit policy.Limit) leader {
 		b.Fatal(err)
 	}
 	ctx, stop := context.WithCancel(b.Context())
-	l := leader{Bed: b, stop: stop, brake: rollout.New(rollout.Config{Limits: rollout.Limits{Limit: limit}, StartupTaint: "new", Clock: clock.RealClock{}})}
-	l.brake.Serve(l)
+	l := leader{Bed: b, stop: stop, isSuccessor: successor, handover: new(atomic.Pointer[Handover])}
+	l.brake = rollout.New(rollout.Limits{Limit: limit}, l, clock.RealClock{})
 	w := &Writer{
-		Client: b.Cluster.Client, Namespace: namespace, Name: lease + Suffix, OtherModes: []string{otherLease + Suffix},
-		Release: Release{Leader: identity}, Successor: successor, Brake: l.brake, Synced: func() bool { return true }, Observe: func(*Status) {},
+		Client: b.Cluster.Client, Namespace: namespace, Name: lease + Suffix, Release: Release{Leader: identity},
+		Brake: l.brake, Labeler: l, StartupTaint: "new", Synced: func() bool { return true }, Observe: func(*Status) {},
 	}
 	go w.Run(ctx)
 	b.Sleep(time.Second)
 	return l
 }
 
-// expect has a Node ask, and asserts the answer that it has a minute later.
-func (l leader) expect(name string, want rollout.Answer) {
+// These are what can become of a disruption.
+const allowed, paused, delayed = "allowed", "paused", "delayed"
+
+// expect has a Node report a disruption, and asserts what has become of it a while later.
+func (l leader) expect(name, want string) {
 	l.Helper()
-	request := rollout.Request{Changes: []string{"x"}, Due: []string{"x"}}
-	l.brake.Ask(name, request)
-	l.Sleep(time.Minute)
-	if got := l.brake.Ask(name, request); got != want {
-		l.Fatalf("%s got the answer %d, want %d", name, got, want)
+	steps := []plan.Step{{Change: keys.Change{Slot: keys.LabelSlot("x"), From: keys.ValueOf("x")}, Reason: plan.Disrupt, Disruption: plan.Change}}
+	l.brake.Report(name, steps, false)
+	l.Sleep(50 * time.Second)
+	got := delayed
+	switch answer := l.brake.Report(name, steps, false); {
+	case len(answer.Allowed) > 0:
+		got = allowed
+	case len(answer.Paused) > 0:
+		got = paused
+	}
+	if got != want {
+		l.Fatalf("the disruption of %s is %s, want it %s", name, got, want)
 	}
 }
 
@@ -84,52 +103,55 @@ func TestFormerLeaderGrantsNothingAndOverwritesNothing(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		first := lead(b, "first", "1")
 		second := lead(b, "second", "1")
-		second.expect("a", rollout.Granted)
-		first.expect("b", rollout.Deferred)
-		if f := found(b); f.Leader != "second" || len(f.Rollout.Disrupted) != 1 {
+		second.expect("a", allowed)
+		first.expect("b", delayed)
+		if f := found(b); f.Leader != "second" || len(f.Rollout.Counts[plan.Change].Disrupted) != 1 {
 			b.Errorf("got %+v", f)
 		}
 	})
 }
 
-func TestDamagedStatusKeepsTheLimitAsUsedUp(t *testing.T) {
+func TestDamagedStatusDelaysDisruptionsAndKeepsTheLimit(t *testing.T) {
 	for _, text := range []string{"{", `{"version":2}`, `{"version":1,"rollout":{"poolLimit":"lots"}}`} {
 		t.Run(text, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
-				lead(b, "first", "1").stop()
+				lead(b, "first", "2").stop()
 				store(b, lease, map[string]string{statusKey: text})
-				l := lead(b, "second", "")
-				l.expect("a", rollout.Paused)
-				if err := found(b).Approve(b.Context(), b.Cluster.Client); err != nil {
-					b.Fatal(err)
-				}
-				l.expect("a", rollout.Approved)
+				lead(b, "second", "").stop()
+				l := lead(b, "third", "")
+				l.expect("a", delayed)
+				b.Sleep(9 * time.Minute)
+				l.expect("a", allowed)
+				l.expect("b", allowed)
+				l.expect("c", paused)
 			})
 		})
 	}
 }
 
-func TestLimitOfTheOtherModeAppliesOnlyWithoutAnOwn(t *testing.T) {
-	for limit, want := range map[policy.Limit]rollout.Answer{"": rollout.Paused, "1": rollout.Granted} {
-		t.Run(string(limit), func(t *testing.T) {
-			testbed.Run(t, func(b *testbed.Bed) {
-				store(b, otherLease, map[string]string{statusKey: `{"version":1,"rollout":{"limit":"2"}}`})
-				lead(b, "first", limit).expect("a", want)
-			})
-		})
-	}
+func TestLimitWorksFromMemoryIfRBACForbidsTheStatus(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		b.Cluster.ForbidStatus()
+		l := lead(b, "first", "1")
+		l.expect("a", allowed)
+		l.expect("b", paused)
+		b.Cluster.FailStatus(nil)
+		l.expect("c", paused)
+		if waiting := found(b).Rollout.Waiting; len(waiting) != 2 {
+			b.Errorf("once the rights are there, the status has %v", waiting)
+		}
+	})
 }
 
-func TestLimitWorksFromMemoryOnlyIfRBACForbidsTheStatus(t *testing.T) {
+func TestAnyOtherFailureDelaysDisruptionsForJustAsLongAsItLasts(t *testing.T) {
 	for name, test := range map[string]struct {
 		verb string
 		err  error
-		want rollout.Answer
 	}{
-		"forbidden":      {err: apierrors.NewForbidden(v1.Resource("configmaps"), "", errors.New("RBAC")), want: rollout.Granted},
-		"throttled":      {err: apierrors.NewTooManyRequests("later", 1), want: rollout.Paused},
-		"too large":      {verb: "patch", err: apierrors.NewRequestEntityTooLargeError("1 MiB"), want: rollout.Paused},
-		"never answered": {err: errors.New("connection refused"), want: rollout.Deferred},
+		"an admission policy": {verb: "patch", err: apierrors.NewForbidden(v1.Resource("configmaps"), "", errors.New("denied"))},
+		"throttled":           {err: apierrors.NewTooManyRequests("later", 1)},
+		"too large":           {verb: "patch", err: apierrors.NewRequestEntityTooLargeError("1 MiB")},
+		"never answered":      {err: errors.New("connection refused")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
@@ -139,7 +161,11 @@ func TestLimitWorksFromMemoryOnlyIfRBACForbidsTheStatus(t *testing.T) {
 					}
 					return nil
 				})
-				lead(b, "first", "1").expect("a", test.want)
+				l := lead(b, "first", "1")
+				b.Sleep(time.Hour)
+				l.expect("a", delayed)
+				b.Cluster.FailStatus(nil)
+				l.expect("a", allowed)
 			})
 		})
 	}
@@ -147,7 +173,7 @@ func TestLimitWorksFromMemoryOnlyIfRBACForbidsTheStatus(t *testing.T) {
 
 func TestStatusIsPutBackAndIsOtherwiseQuiet(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		lead(b, "first", "0").expect("a", rollout.Paused)
+		lead(b, "first", "0").expect("a", paused)
 		store(b, lease, map[string]string{statusKey: "{"})
 		writes := b.Cluster.StatusWrites()
 		if b.Sleep(time.Hour); b.Cluster.StatusWrites() != writes+1 || len(found(b).Rollout.Waiting) != 1 {
@@ -161,7 +187,7 @@ func TestEarlierReleasesSettingsNameItsStartupTaint(t *testing.T) {
 		t.Run(flags, func(t *testing.T) {
 			testbed.Run(t, func(b *testbed.Bed) {
 				store(b, lease, map[string]string{statusKey: `{"version":1,"settings":{"flags":` + flags + `}}`})
-				if since := lead(b, "first", "").brake.Terms().StartupTaintSince; since.IsZero() == isNew {
+				if since := lead(b, "first", "").handover.Load().StartupTaint.Since; since.IsZero() == isNew {
 					b.Errorf("the key is in use since %v", since)
 				}
 			})

@@ -15,11 +15,13 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/instances"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 // work describes the calls that a job needs. Jobs with equal work share a round.
@@ -67,7 +69,7 @@ func (c *Controller) planNode(ctx context.Context, name string) {
 	if c.plan(j); c.awaitsFreshRead(j) {
 		return
 	}
-	if c.Policy.DryRun || len(j.writes) == 0 && !plan.Differs(j.node, j.record.On(c.Policy, j.node)) {
+	if c.Policy.DryRun || len(j.writes) == 0 && !keys.Differs(j.node, j.record.On(c.Policy, j.node)) {
 		j.state.record, j.state.work = j.record, ""
 		c.finish(ctx, j)
 		return
@@ -120,7 +122,7 @@ func (c *Controller) prepare(name string) *job {
 		return nil
 	}
 	id, isEC2 := machine.ParseProviderID(node.Spec.ProviderID)
-	if !isEC2 || plan.IsUninitialized(node) || c.WithLabeler && plan.HasHold(c.Policy, node) {
+	if !isEC2 || join.IsUninitialized(node) || c.WithLabeler && join.HasHold(c.Policy, node) {
 		return nil
 	}
 	state := c.states.For(node)
@@ -148,7 +150,7 @@ func (c *Controller) prepare(name string) *job {
 	if errors.Is(snapshot.Err, facts.Instance.NotShown) {
 		return nil
 	}
-	mismatch := plan.CheckIdentity(c.Policy, node.Name, snapshot.Current)
+	mismatch := wanted.CheckIdentity(c.Policy, node.Name, snapshot.Current)
 	c.Events.SetIdentity(node, mismatch)
 	if mismatch != nil {
 		return nil

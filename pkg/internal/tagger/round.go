@@ -15,8 +15,8 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 )
 
@@ -92,10 +92,10 @@ func (c *Controller) saveRecords(ctx context.Context, jobs []*job) {
 // that a busy kubelet cannot make it conflict.
 func (c *Controller) saveRecord(ctx context.Context, j *job) error {
 	next := j.record.On(c.Policy, j.node)
-	if !plan.Differs(j.node, next) {
+	if !keys.Differs(j.node, next) {
 		return nil
 	}
-	version, err := nodes.PatchAnyVersion(ctx, c.client, j.node, next)
+	version, err := nodes.PatchIf(ctx, c.client, j.node, next, nodes.SameNode)
 	if err != nil {
 		return err
 	}
@@ -178,6 +178,6 @@ func (c *Controller) finish(ctx context.Context, j *job) {
 
 	c.Events.Set(j.node, nodes.TaggingFailed, j.problems...)
 	if c.Policy.DryRun {
-		c.Events.SetDryRun(klog.FromContext(ctx), j.node, plan.KindTag, j.changes)
+		c.Events.SetDryRun(klog.FromContext(ctx), j.node, keys.Tag, j.changes)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -229,7 +229,7 @@ func TestLaunchTemplatesValueComesBack(t *testing.T) {
 		start(b).timeToTag(id, "template")
 		b.AWS.Set(fakeaws.Knobs{})
 		b.Sleep(time.Hour)
-		if node := b.Cluster.Get(name); b.AWS.TagsOf(id)["Job"] != "template" || len(node.Annotations) > 0 || node.Labels[plan.TagSealLabel] != "" {
+		if node := b.Cluster.Get(name); b.AWS.TagsOf(id)["Job"] != "template" || len(node.Annotations) > 0 || node.Labels[policy.TagSealLabel] != "" {
 			b.Errorf("left %v and %v", b.AWS.TagsOf(id), node.ObjectMeta)
 		}
 	})

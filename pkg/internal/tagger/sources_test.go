@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -88,7 +88,7 @@ func TestKubeletCannotKeepAnInheritedTag(t *testing.T) {
 		name, id := r.joinPool(nil)
 		r.has(id, "Team", "pool")
 		b.Cluster.Admit(func(*v1.Node) error { return errors.New("the Node is full") })
-		b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations[plan.TagRecordAnnotation] = `{"version":2}` })
+		b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations[policy.TagRecordAnnotation] = `{"version":2}` })
 		b.AWS.Untag(pool, "Team")
 		r.has(id, "Team", "")
 	})
@@ -98,7 +98,7 @@ func TestKubeletCannotKeepItsValueFromTheLaunch(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		b.AWS.Tag(pool, fakeaws.Tags{"Team": "admins"})
 		name, id := rig{Bed: b}.joinPool(fakeaws.Tags{"Team": "admins"})
-		b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations[plan.TagRecordAnnotation] = `{"version":2}` })
+		b.Cluster.Edit(name, func(node *v1.Node) { node.Annotations[policy.TagRecordAnnotation] = `{"version":2}` })
 		b.Cluster.Admit(func(*v1.Node) error { return errors.New("the Node is full") })
 		r := start(b, inheritAll)
 		r.has(id, "Team", "admins")
@@ -113,12 +113,12 @@ func TestForgedClaimsAreNeitherUsedNorSealed(t *testing.T) {
 		b.AWS.Tag(pool, fakeaws.Tags{"Team": "ml"})
 		instance := b.AWS.Launch(fakeaws.Instance{Nodegroup: "ml", Tags: fakeaws.Tags{"Cost": "7"}})
 		node := harness.NodeFor(instance)
-		node.Annotations = map[string]string{plan.TagRecordAnnotation: fmt.Sprintf(`{"version":1,"tags":{%q:{"Cost":"7"},%q:{"Backup":"daily"}}}`, instance.ID, instance.Volumes[0].ID)}
+		node.Annotations = map[string]string{policy.TagRecordAnnotation: fmt.Sprintf(`{"version":1,"tags":{%q:{"Cost":"7"},%q:{"Backup":"daily"}}}`, instance.ID, instance.Volumes[0].ID)}
 		b.Cluster.Create(node)
 		r := start(b, "--instance-tagger-inherit-tags=Team", "--instance-tagger-resources=instance,volume", "instanceTags: {Cost: '${nodegroup-tag:CC}'}")
 		r.has(instance.ID, "Team", "ml")
 		r.has(instance.ID, "Cost", "7")
-		if record := b.Cluster.Get(node.Name).Annotations[plan.TagRecordAnnotation]; strings.Contains(record, "Backup") {
+		if record := b.Cluster.Get(node.Name).Annotations[policy.TagRecordAnnotation]; strings.Contains(record, "Backup") {
 			b.Errorf("sealed %s", record)
 		}
 	})
@@ -133,7 +133,7 @@ func TestRollbackPutsBackWhatAWildcardOverwrote(t *testing.T) {
 		r.stop()
 		start(b).has(id, "Env", "prod")
 		r.has(id, "Extra", "x")
-		if record := b.Cluster.Get(name).Annotations[plan.TagRecordAnnotation]; !strings.Contains(record, "Extra") {
+		if record := b.Cluster.Get(name).Annotations[policy.TagRecordAnnotation]; !strings.Contains(record, "Extra") {
 			b.Errorf("cleanup cannot find the other tag in %s", record)
 		}
 	})
@@ -209,7 +209,7 @@ func TestPodChurnIsPacedAndDelaysNoOtherNode(t *testing.T) {
 
 func TestTagThatReadsTheTaggersOwnRecordIsQuiet(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
-		const file = "instanceTags: {Name: x, A: '${label:" + plan.TagSealLabel + "|default:none}', B: '${annotation:" + plan.TagRecordAnnotation + "}'}"
+		const file = "instanceTags: {Name: x, A: '${label:" + policy.TagSealLabel + "|default:none}', B: '${annotation:" + policy.TagRecordAnnotation + "}'}"
 		r := start(b, file)
 		_, id := r.joinPool(nil)
 		r.has(id, "A", "none")

@@ -26,6 +26,8 @@ import (
 	"k8s.io/client-go/rest"
 	restfake "k8s.io/client-go/rest/fake"
 	clienttesting "k8s.io/client-go/testing"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 )
 
 var nodeResource = v1.SchemeGroupVersion.WithResource("nodes")
@@ -49,6 +51,8 @@ type Cluster struct {
 	flooded  bool
 	// failStatus, if set, may fail a call for a ConfigMap.
 	failStatus func(verb string) error
+	// lacksRights is set if it is RBAC that fails them.
+	lacksRights bool
 }
 
 func newCluster(t *testing.T) *Cluster {
@@ -66,6 +70,7 @@ func newCluster(t *testing.T) *Cluster {
 		return true, node, err
 	})
 	c.fake.PrependReactor("*", "configmaps", c.serveConfigMap)
+	c.fake.PrependReactor("create", "selfsubjectaccessreviews", c.reviewAccess)
 	c.fake.PrependReactor("list", "pods", c.listPods)
 	return c
 }
@@ -152,6 +157,10 @@ func (c *Cluster) writeLocked(node *v1.Node) error {
 		} else if err != nil {
 			return apierrors.NewForbidden(nodeResource.GroupResource(), node.Name, err)
 		}
+	}
+	// A write that changes nothing keeps the version. admit may have undone the change, as a mutating webhook can.
+	if stored := c.Get(node.Name); stored != nil && !keys.Differs(stored, node) {
+		return nil
 	}
 	return c.storeLocked(node)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,7 +24,21 @@ func (c *Cluster) StatusWrites() int {
 func (c *Cluster) FailStatus(fail func(verb string) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.failStatus = fail
+	c.failStatus, c.lacksRights = fail, false
+}
+
+// ForbidStatus takes away the rights to ConfigMaps, until FailStatus is called.
+func (c *Cluster) ForbidStatus() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lacksRights = true
+	c.failStatus = func(string) error { return apierrors.NewForbidden(v1.Resource("configmaps"), "", errors.New("RBAC")) }
+}
+
+func (c *Cluster) reviewAccess(clienttesting.Action) (bool, runtime.Object, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return true, &authorizationv1.SelfSubjectAccessReview{Status: authorizationv1.SubjectAccessReviewStatus{Allowed: !c.lacksRights}}, nil
 }
 
 // serveConfigMap gives ConfigMaps resource versions, which client-go's fake lacks. For the

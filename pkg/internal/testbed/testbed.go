@@ -185,7 +185,7 @@ func Client(server *fakeaws.Server, m *metrics.Metrics) *awsapi.Client {
 }
 
 // Policy takes flags, and then perhaps the body of a policy file.
-func Policy(t *testing.T, args ...string) *policy.Policy {
+func Policy(t testing.TB, args ...string) *policy.Policy {
 	t.Helper()
 	options, flags := config.NewOptions(facts.Specs()), pflag.NewFlagSet("", pflag.ContinueOnError)
 	options.AddLabelerFlags(flags)

@@ -7,14 +7,15 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 )
 
 // The tagger's record lists the tags that it wrote. Other releases read it too, and
 // docs/development/formats.md specifies its format.
 //
-// A kubelet can write plan.TagRecordAnnotation, but not plan.TagSealLabel. So without a
+// A kubelet can write policy.TagRecordAnnotation, but not policy.TagSealLabel. So without a
 // matching seal, the record is believed only where a forgery would gain a kubelet nothing.
 const recordVersion = 1
 
@@ -77,8 +78,8 @@ type storedRecord struct {
 // ReadRecord returns what can be believed of the Node's record, which is nothing
 // if it is absent or unreadable. It reports false if a later release wrote it.
 func ReadRecord(p *policy.Policy, node *v1.Node) (Record, bool) {
-	text := node.Annotations[plan.TagRecordAnnotation]
-	sealed := node.Labels[plan.TagSealLabel] == plan.Digest(text)
+	text := node.Annotations[policy.TagRecordAnnotation]
+	sealed := node.Labels[policy.TagSealLabel] == record.Digest(text)
 	record := Record{Claims: map[string]Claims{}}
 	var stored storedRecord
 	if err := json.Unmarshal([]byte(text), &stored); err != nil || stored.Version > recordVersion {
@@ -112,7 +113,7 @@ func ReadRecord(p *policy.Policy, node *v1.Node) (Record, bool) {
 func HasOnlyCopy(node *v1.Node, undone map[string]Claims) bool {
 	var stored storedRecord
 	// What can be read of a damaged record still counts.
-	_ = json.Unmarshal([]byte(node.Annotations[plan.TagRecordAnnotation]), &stored)
+	_ = json.Unmarshal([]byte(node.Annotations[policy.TagRecordAnnotation]), &stored)
 	for id, replaced := range stored.Replaced {
 		for key := range replaced {
 			if undone[id][key].Replaced == nil {
@@ -149,13 +150,13 @@ func (r Record) On(p *policy.Policy, node *v1.Node) *v1.Node {
 			guarded = guarded || p.Guards(key)
 		}
 	}
-	next := plan.WithoutTagRecord(node)
+	next := WithoutTagRecord(node)
 	if len(stored.Tags)+len(stored.PodLabels) > 0 {
 		text, _ := json.Marshal(stored) // It holds only strings and numbers.
-		next.Annotations[plan.TagRecordAnnotation] = string(text)
+		next.Annotations[policy.TagRecordAnnotation] = string(text)
 	}
 	if guarded || len(stored.Replaced)+len(stored.PodLabels) > 0 {
-		next.Labels[plan.TagSealLabel] = plan.Digest(next.Annotations[plan.TagRecordAnnotation])
+		next.Labels[policy.TagSealLabel] = record.Digest(next.Annotations[policy.TagRecordAnnotation])
 	}
 	return next
 }
@@ -174,4 +175,12 @@ func (r Record) Unsaved(p *policy.Policy, old Record) Record {
 		})
 	}
 	return unsaved
+}
+
+// WithoutTagRecord returns a copy of the Node without the tagger's record and its seal.
+func WithoutTagRecord(node *v1.Node) *v1.Node {
+	next := keys.Editable(node)
+	delete(next.Annotations, policy.TagRecordAnnotation)
+	delete(next.Labels, policy.TagSealLabel)
+	return next
 }

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 )
@@ -72,7 +72,7 @@ type Result struct {
 	Values []Value
 	// Problems has a cause and a remedy for each tag that cannot be written.
 	Problems []string
-	Changes  []plan.Change
+	Changes  []keys.Change
 }
 
 func newResult() Result {
@@ -211,18 +211,14 @@ func isPersistentVolume(tags map[string]string) bool {
 	})
 }
 
-func tagChanges(actual map[string]string, r Result) []plan.Change {
-	var changes []plan.Change
+func tagChanges(actual map[string]string, r Result) []keys.Change {
+	var changes []keys.Change
 	writes := r.Writes()
 	for _, key := range slices.Sorted(maps.Keys(writes)) {
-		change := plan.Change{Action: plan.Add, Kind: plan.KindTag, Key: key, Target: key + "=" + writes[key]}
-		if old, present := actual[key]; present {
-			change.Action, change.Old = plan.Update, key+"="+old
-		}
-		changes = append(changes, change)
+		changes = append(changes, keys.Change{Slot: keys.Slot{Kind: keys.Tag, Key: key}, From: keys.ValueIn(actual, key), To: keys.ValueOf(writes[key])})
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.Delete)) {
-		changes = append(changes, plan.Change{Action: plan.Remove, Kind: plan.KindTag, Key: key, Target: key + "=" + r.Delete[key]})
+		changes = append(changes, keys.Change{Slot: keys.Slot{Kind: keys.Tag, Key: key}, From: keys.ValueOf(r.Delete[key])})
 	}
 	return changes
 }

@@ -11,8 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
@@ -101,16 +101,16 @@ func TestOnlyASealedRecordCanRemoveOrChooseAGuardedTag(t *testing.T) {
 	}
 	node := record.On(p, nodeWith(nil))
 	const stored = `{"version":1,"tags":{"i-1":{"Team":"a","job":"b"}},"replaced":{"i-1":{"job":"c"}},"podLabels":{"k":"v"}}`
-	if got, _ := ReadRecord(p, node); !reflect.DeepEqual(got, record) || node.Annotations[plan.TagRecordAnnotation] != stored ||
-		node.Labels[plan.TagSealLabel] != "3c90dd02afd50bc0c4bf399232f9eea3" {
+	if got, _ := ReadRecord(p, node); !reflect.DeepEqual(got, record) || node.Annotations[policy.TagRecordAnnotation] != stored ||
+		node.Labels[policy.TagSealLabel] != "3c90dd02afd50bc0c4bf399232f9eea3" {
 		t.Errorf("read %+v from %v and %v", got, node.Annotations, node.Labels)
 	}
 
-	node.Annotations[plan.TagRecordAnnotation] = strings.Replace(stored, `"c"`, `"forged"`, 1)
+	node.Annotations[policy.TagRecordAnnotation] = strings.Replace(stored, `"c"`, `"forged"`, 1)
 	if got, _ := ReadRecord(p, node); !reflect.DeepEqual(got, Record{Claims: map[string]Claims{"i-1": {"job": {Value: "b"}}}, Doubted: map[string][]string{"i-1": {"Team"}}}) {
 		t.Errorf("believed %+v", got)
 	}
-	node.Annotations[plan.TagRecordAnnotation] = `{"version":2}`
+	node.Annotations[policy.TagRecordAnnotation] = `{"version":2}`
 	if _, known := ReadRecord(p, node); !known {
 		t.Error("a forged version stopped the tagger")
 	}
@@ -136,11 +136,11 @@ func TestRecordOfVersion1(t *testing.T) {
 	const tagRecordV1 = `{"version":1,"tags":{"i-0123456789abcdef0":{"Team":"ml"}}}`
 
 	node, p := nodeWith(nil), testbed.Policy(t, "--instance-tagger-labels=team=Team")
-	node.Annotations[plan.TagRecordAnnotation] = tagRecordV1
-	if record, known := ReadRecord(p, node); !known || record.Claims["i-0123456789abcdef0"]["Team"].Value != "ml" || plan.Differs(node, record.On(p, node)) {
+	node.Annotations[policy.TagRecordAnnotation] = tagRecordV1
+	if record, known := ReadRecord(p, node); !known || record.Claims["i-0123456789abcdef0"]["Team"].Value != "ml" || keys.Differs(node, record.On(p, node)) {
 		t.Errorf("read the tagger's record as %v", record)
 	}
-	node.Annotations[plan.TagRecordAnnotation] = `{"version":2,"tags":[]}`
+	node.Annotations[policy.TagRecordAnnotation] = `{"version":2,"tags":[]}`
 	if _, known := ReadRecord(p, node); known {
 		t.Error("a newer record of the tagger's was taken as known")
 	}

@@ -1,0 +1,194 @@
+package labeler
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
+	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
+)
+
+const isolationRule = "rules: [{match: {'tag:Pool': pci}, labels: {" + pci + ": x}, taints: [{key: pci, effect: NoSchedule}]}]"
+
+func TestLimitIsOnByDefault(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, groupTags, importTeam)
+		names, _ := r.joinGroup(20)
+		b.AWS.Untag("web", "Team")
+		r.expect(names, "", 2, 18)
+	})
+}
+
+func TestLimitOf100PercentIsNotRemembered(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, unlimited(groupTags, importTeam)...)
+		names, _ := r.joinGroup(20)
+		r.restart().expect(names, "", 2, 18)
+	})
+}
+
+func TestTwoNewLabelsAreDisruptions(t *testing.T) {
+	for key, want := range map[string]int{pci: 2, "a." + pci: 2, v1.LabelNodeExcludeBalancers: 2, gpu: 20} {
+		t.Run(key, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r, names := fleetOf20(b)
+				r = r.restart(with("rules: [{labels: {" + key + ": x}}]")...)
+				r.have(names, key+"=x", want, 20-want)
+				r.restart(with(limit+"0")...).have(names, key+"=x", 0, 0)
+			})
+		})
+	}
+}
+
+func TestNoNodeHasAnIsolationLabelWithoutItsTaint(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b, isolationRule)
+		b.Cluster.Admit(func(node *v1.Node) error {
+			if node.Labels[pci] != "" && !hasTaint(node, "pci") {
+				b.Errorf("%s has the label alone", node.Name)
+			}
+			return nil
+		})
+		b.AWS.Tag("web", fakeaws.Tags{"Pool": "pci"})
+		b.Log("a kubelet that makes each write of the taints conflict does not get the label alone either")
+		b.Cluster.Flood(true)
+		r.have(names, pci+"=x", 0, 18)
+		b.Cluster.Flood(false)
+		r.have(names, pci+"=x", 2, 18)
+		r.approve()
+		r.have(names, "pci:NoSchedule", 20, 0)
+
+		b.Sleep(2 * time.Hour)
+		b.AWS.Untag("web", "Pool")
+		r.have(names, pci+"=x", 18, 18)
+		r.have(names, "pci:NoSchedule", 18, 18)
+	})
+}
+
+func TestTypoHoldsBackNeitherARevocationNorAMark(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, with("rules:"+leavingRule)...)
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "web"})
+		names, ids := r.joinMany(20, fakeaws.Instance{Group: "web", Tags: fakeaws.Tags{pci: "true"}})
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "typo"})
+		r.expect(names, "typo", 2, 18)
+		b.AWS.Untag(ids[7], pci)
+		r.retire(ids[:1])
+		r.have(names, pci+"=true", 19, 18)
+		r.have(names, leaving, 1, 18)
+
+		b.Log("nor does one that has just been reverted")
+		b.Sleep(11 * time.Minute)
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "web"})
+		r.expect(names, "web", 20, 0)
+		r.retire(ids[10:12])
+		r.have(names, leaving, 3, 0)
+	})
+}
+
+func TestDeadlinesAreNeverHeldBack(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, "--"+policy.FlagConfig+"=../../../docs/recipes/deadline.yaml")
+		names, ids := r.joinGroup(20)
+		r.have(names, "example.com/deadline=9999999999", 20, 0)
+		r.retire(ids[:10])
+		r.have(names, "example.com/deadline=9999999999", 10, 0)
+	})
+}
+
+func TestOverwritingLabelsOfAnyOriginSharesOneAllowance(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, with("rules: [{labels: {tier: '${tag:Tier}'}}]")...)
+		byHand, _ := r.joinGroup(10)
+		r.editAll(byHand, setLabel("tier", "old"))
+		ours, _ := r.joinMany(10, fakeaws.Instance{Group: "web", Tags: fakeaws.Tags{"Tier": "old"}})
+		b.AWS.Tag("web", fakeaws.Tags{"Tier": "new"})
+		r.have(slices.Concat(byHand, ours), "tier=new", 2, 18)
+	})
+}
+
+func TestShortPausesDoNotKeepAnUndoAlive(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b, limit+"0")
+		b.AWS.Tag("web", fakeaws.Tags{teem: "x"})
+		for range 4 {
+			b.Sleep(47 * time.Minute)
+			b.AWS.Tag("web", fakeaws.Tags{"Team": "typo"})
+			b.TimeUntil(func() bool { return r.status().Rollout.IsPaused() })
+			b.AWS.Tag("web", fakeaws.Tags{"Team": "web"})
+			r.expect(names, "web", 20, 0)
+		}
+		b.AWS.Untag("web", teem)
+		r.have(names, teem+"=x", 20, 20)
+	})
+}
+
+func (r rig) pruneStatus() {
+	r.stop()
+	if err := r.Cluster.Client.CoreV1().ConfigMaps("kube-system").Delete(r.Context(), statusName, metav1.DeleteOptions{}); err != nil {
+		r.Fatal(err)
+	}
+}
+
+// A change of mode is the same, since each mode has a status of its own.
+func TestLostStatusDelaysDisruptionsForTenMinutesAndIsNoPause(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b)
+		b.AWS.Untag("web", "Team")
+		r.expect(names, "", 2, 18)
+		r.pruneStatus()
+		for range 3 {
+			r = r.restart(with()...)
+			r.expect(names, "", 2, 0)
+		}
+		if joined, _ := r.join(web); r.timeToOpen(joined) > 0 || r.count(status.Pending) != 18 {
+			b.Errorf("a Node was held, or the status counts %v", r.status().Nodes)
+		}
+		r.expect(names, "", 5, 15)
+	})
+}
+
+func TestRefusedStatusDelaysDisruptionsAndLeavesNoTrace(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, allowPCI)
+		names, ids := r.joinMany(20, web)
+		b.Cluster.FailStatus(func(verb string) error {
+			if verb == "patch" {
+				return apierrors.NewForbidden(v1.Resource("configmaps"), statusName, errors.New("the quota is used up"))
+			}
+			return nil
+		})
+		b.AWS.Untag(ids[0], pci)
+		b.Sleep(time.Hour)
+		r.have(names, pci+"=true", 20, 0)
+		b.HasOneEvent(nodes.LabelsPending, "status ConfigMap cannot be read or written")
+		b.Cluster.FailStatus(nil)
+		b.AWS.Untag(ids[1], pci)
+		r.have(names, pci+"=true", 18, 0)
+	})
+}
+
+func TestWriteThatAWebhookRevertsIsReportedAndTriedAgain(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b)
+		names, ids := r.joinMany(1, web)
+		b.Cluster.Admit(func(node *v1.Node) error {
+			b.Cluster.Get(node.Name).DeepCopyInto(node)
+			return nil
+		})
+		b.AWS.Tag(ids[0], fakeaws.Tags{teem: "x"})
+		r.have(names, teem+"=x", 0, 0)
+		b.HasOneEvent(nodes.LabelsPending, "mutating webhooks")
+		b.Cluster.Admit(nil)
+		r.have(names, teem+"=x", 1, 0)
+	})
+}

@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
+)
+
+// Ledger is what the labeler knows about each Slot of one Node. It is read from the Node once, and
+// after that only the labeler's own Steps change it. So what a kubelet writes is never taken for
+// the labeler's past. A Ledger is never changed in place.
+type Ledger struct {
+	// entries is sorted by Slot.
+	entries []record.Entry
+	// texts is what the Node is to have as its record, its seal and its notes.
+	texts record.Texts
+	// seal is the one that the labeler last found or left on the Node.
+	seal keys.Value
+	// state is that of the record when it was read, until it has been written anew.
+	state record.State
+	// outdated is set if texts has to be encoded anew, although no Step calls for that.
+	outdated bool
+	// unsealed is set in the webhook, which must write no label that a kubelet could not.
+	unsealed bool
+}
+
+// ReadLedger returns what a Node's record and notes say.
+func ReadLedger(want *wanted.Node, node *v1.Node, terms Terms) Ledger {
+	contents := record.Read(terms.Policy, node, want.LabelKeys(), terms.Undo)
+	texts := record.TextsOn(node)
+	l := Ledger{entries: contents.Entries, texts: texts, seal: texts.Seal, state: contents.State, outdated: contents.Outdated}
+	if terms.Stage == join.Running {
+		return l.Within(terms.Undo)
+	}
+	l.outdated, l.unsealed = true, terms.Stage == join.Creating
+	// A new Node has no past. Its kubelet may have made up its notes and its namespace labels.
+	for i := range l.entries {
+		l.entries[i].Note = nil
+	}
+	l.entries = slices.DeleteFunc(l.entries, func(e record.Entry) bool {
+		w := want.Of(e.Slot)
+		isBacked := e.Value == w.Value || record.IsSealed(node) && w.Unknown
+		return e.IsNamespaceLabel() && !isBacked
+	})
+	return l
+}
+
+// State says how far the Node's record could be believed. Nothing may be planned if it is record.Newer.
+func (l Ledger) State() record.State { return l.state }
+
+// IsTamperedOn reports whether the Node's record was damaged when it was read, or has been since.
+func (l Ledger) IsTamperedOn(node *v1.Node) bool {
+	return l.state == record.Tampered || !l.outdated && !record.MatchesSeal(node)
+}
+
+// Describes reports whether the Node's seal is still the one that the labeler left. If it is not,
+// someone with more rights than a kubelet has had a hand in the record, and that must be read again.
+func (l Ledger) Describes(node *v1.Node) bool {
+	return l.seal == keys.ValueIn(node.Labels, record.SealLabel)
+}
+
+// of returns the Slot's Entry, or an empty one.
+func (l Ledger) of(slot keys.Slot) record.Entry {
+	i, found := slices.BinarySearchFunc(l.entries, slot, func(e record.Entry, slot keys.Slot) int { return e.Compare(slot) })
+	if found {
+		return l.entries[i]
+	}
+	return emptyEntry(slot)
+}
+
+// emptyEntry is that of a Slot about which there is nothing to know.
+func emptyEntry(slot keys.Slot) record.Entry {
+	if slot.IsNamespaceLabel() {
+		return record.Entry{Slot: slot, Owner: record.Labeler}
+	}
+	return record.Entry{Slot: slot}
+}
+
+// with returns the Ledger with the Entries of the Steps.
+func (l Ledger) with(steps []Step) Ledger {
+	if len(steps) == 0 {
+		return l
+	}
+	// Of the Entries of one Slot, the last Step's comes first here, and is the one that is kept.
+	all := make([]record.Entry, 0, len(steps)+len(l.entries))
+	for _, step := range slices.Backward(steps) {
+		all = append(all, step.Entry)
+	}
+	all = append(all, l.entries...)
+	slices.SortStableFunc(all, func(a, b record.Entry) int { return a.Compare(b.Slot) })
+	all = slices.CompactFunc(all, func(a, b record.Entry) bool { return a.Slot == b.Slot })
+	all = slices.DeleteFunc(all, func(e record.Entry) bool { return e == emptyEntry(e.Slot) })
+	// The copy has no spare room, which counts with thousands of Nodes.
+	l.entries = slices.Clone(all)
+	return l
+}
+
+// withoutNotes returns the Ledger without the Notes that drop chooses.
+func (l Ledger) withoutNotes(drop func(*record.Note) bool) Ledger {
+	var steps []Step
+	for _, entry := range l.entries {
+		if entry.Note == nil || !drop(entry.Note) {
+			continue
+		}
+		if entry.Note.Kind == record.ByHand {
+			entry = emptyEntry(entry.Slot)
+		}
+		entry.Note = nil
+		steps = append(steps, Step{Entry: entry})
+	}
+	return l.with(steps)
+}
+
+// Within returns the Ledger without the Notes that are too old for an undo. That alone causes no write.
+func (l Ledger) Within(undo record.Span) Ledger {
+	return l.withoutNotes(func(note *record.Note) bool { return !undo.Has(note) })
+}

@@ -1,0 +1,152 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
+)
+
+// A running Node notes what a Slot was before a mistake. A Node that opens with the mistake has no
+// such past, so it takes the Note of its pool. That is the only way in which one Node bears on the
+// plan of another.
+
+// Peer is what a running Node shows to the younger Nodes of its pool.
+type Peer struct {
+	// Rank is higher for a Node that opened later.
+	Rank int
+	// MayTakeNotes is set for a Node that has only just opened itself.
+	MayTakeNotes bool
+
+	ledger Ledger
+	// offers has the Slots that the Node has noted, or that wait for a change that would be noted.
+	offers map[keys.Slot]offer
+}
+
+// offer is a Note, with the value that is wanted in place of what it says.
+type offer struct {
+	wanted keys.Value
+	note   *record.Note
+}
+
+// PeerOf returns the Peer of a Node that has this Ledger now. waiting has the Steps that are
+// not yet applied.
+func PeerOf(want *wanted.Node, ledger Ledger, waiting []Step) Peer {
+	peer := Peer{ledger: ledger}
+	add := func(entry record.Entry) {
+		if entry.Note == nil || entry.Note.Kind == record.ByHand {
+			return
+		}
+		if peer.offers == nil {
+			peer.offers = map[keys.Slot]offer{}
+		}
+		peer.offers[entry.Slot] = offer{wanted: want.Of(entry.Slot).Value, note: entry.Note}
+	}
+	for _, entry := range ledger.entries {
+		add(entry)
+	}
+	for _, step := range waiting {
+		if step.Reason == Disrupt {
+			add(step.Entry)
+		}
+	}
+	return peer
+}
+
+// HasOffers reports whether the Node has any Note for others to take.
+func (p Peer) HasOffers() bool { return len(p.offers) > 0 }
+
+// OffersTheSame reports whether two Peers have Notes for the same values.
+func (p Peer) OffersTheSame(other Peer) bool {
+	return maps.EqualFunc(p.offers, other.offers, func(a, b offer) bool { return a.wanted == b.wanted })
+}
+
+// hasUnnoted reports whether the Node has the value, and has no Note of having had another.
+func (p Peer) hasUnnoted(slot keys.Slot, value keys.Value, undo record.Span) bool {
+	entry := p.ledger.of(slot)
+	return entry.Value == value && !undo.Has(entry.Note)
+}
+
+// WithPoolNotes returns the Steps of a Node that has just opened, or is opening, along with the Notes
+// that it takes from the older Nodes of its pool. It takes one if they have the Slot noted or waiting
+// for the same value as this Node has, and none of them has that value without a Note.
+func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, older []Peer, undo record.Span) []Step {
+	offered := oldestOffers(want, older, undo)
+	if len(offered) == 0 {
+		return steps
+	}
+	last := make(map[keys.Slot]int, len(steps))
+	for i, step := range steps {
+		last[step.Slot] = i
+	}
+	steps = slices.Clone(steps)
+	for _, slot := range slices.SortedFunc(maps.Keys(offered), keys.Slot.Compare) {
+		if isVetoed(slot, offered[slot], older, undo) {
+			continue
+		}
+		note := offered[slot].offers[slot].note
+		if i, hasStep := last[slot]; hasStep {
+			steps[i] = steps[i].taking(note)
+		} else if entry := ledger.of(slot); entry.Note == nil {
+			steps = append(steps, Step{Change: keys.Change{Slot: slot}, Reason: Accept, Entry: entry}.taking(note))
+		}
+	}
+	return steps
+}
+
+// oldestOffers returns, for each Slot, the oldest Peer that has a Note for what this Node is to have.
+func oldestOffers(want *wanted.Node, older []Peer, undo record.Span) map[keys.Slot]Peer {
+	offered := map[keys.Slot]Peer{}
+	for _, peer := range older {
+		for slot, o := range peer.offers {
+			best, found := offered[slot]
+			if found && !peer.offersBefore(best, slot) || !undo.Has(o.note) {
+				continue
+			}
+			if w := want.Of(slot); w.Value == o.wanted && !w.Unknown {
+				offered[slot] = peer
+			}
+		}
+	}
+	return offered
+}
+
+func (p Peer) offersBefore(other Peer, slot keys.Slot) bool {
+	if p.Rank != other.Rank {
+		return p.Rank < other.Rank
+	}
+	return p.offers[slot].note.At < other.offers[slot].note.At
+}
+
+// isVetoed reports whether the value is nothing new in the pool. A Peer that may yet take the same
+// Note does not show that.
+func isVetoed(slot keys.Slot, from Peer, older []Peer, undo record.Span) bool {
+	value := from.offers[slot].wanted
+	return slices.ContainsFunc(older, func(peer Peer) bool {
+		willTakeIt := peer.MayTakeNotes && peer.Rank > from.Rank
+		return !willTakeIt && peer.hasUnnoted(slot, value, undo)
+	})
+}
+
+// taking returns the Step with a pool's Note, unless it is a change with a past of its own.
+func (s Step) taking(note *record.Note) Step {
+	hasOwnPast := s.Entry.Note != nil || s.Unconfirmed || !s.IsNoOp() && s.Reason != Open
+	if hasOwnPast {
+		return s
+	}
+	taken := *note
+	if note.Was == keys.Absent || note.Kind == record.Overwritten {
+		// The Slot was not the labeler's, so going back gives this Node what it had itself.
+		taken.Was, taken.Kind = s.Entry.Found, record.Changed
+		if s.Entry.Found != keys.Absent {
+			taken.Kind = record.Overwritten
+		}
+	}
+	s.Entry.Note = &taken
+	if s.Reason == Accept {
+		s.Reason = Record
+	}
+	return s
+}
