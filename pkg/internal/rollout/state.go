@@ -96,7 +96,7 @@ type Approval struct {
 
 // Under returns the State as a leader takes it over that was given these limits.
 func (s State) Under(given Limits) State {
-	before := s.Limits.Or(Defaults)
+	before := s.Or(Defaults)
 	s.Remembered = given.memorable().Or(s.Remembered.memorable())
 	s.Limits = given.Or(s.Remembered).Or(Defaults)
 	counts := make(map[plan.Disruption]Count, len(s.Counts))
