@@ -12,25 +12,24 @@ import (
 )
 
 // showMistake returns the name of the Node that the mistake reached.
-func (d demo) showMistake(ctx context.Context) (string, error) {
+func (d demo) showMistake(ctx context.Context) error {
 	const mistake = "k8s.io/cluster-autoscaler/node-template/taint/oops"
 	heading("By mistake, a taint is tagged on the group of all three. The limit stops it after one Node")
 	d.aws.Tag(group, fakeaws.Tags{mistake: ":NoSchedule"})
 	if err := d.showStatus(ctx, "2 paused"); err != nil {
-		return "", err
+		return err
 	}
 	heading("The tag is deleted again, which repairs that Node and ends the pause")
 	d.aws.Untag(group, mistake)
-	name, err := d.waitForChanges(ctx, 2)
-	if err != nil {
-		return "", err
+	if err := d.waitForChanges(ctx, 2); err != nil {
+		return err
 	}
-	return name, d.kubectl(ctx, "get", "events", "--field-selector=reason=NodeChanged", "--output=custom-columns=NODE:.involvedObject.name,CHANGE:.message")
+	return d.kubectl(ctx, "get", "events", "--field-selector=reason=NodeChanged", "--output=custom-columns=NODE:.involvedObject.name,CHANGE:.message")
 }
 
 func (d demo) showRetirement(ctx context.Context, instance fakeaws.Instance) error {
 	showTaintsAfter := func(changes int) error {
-		if _, err := d.waitForChanges(ctx, changes); err != nil {
+		if err := d.waitForChanges(ctx, changes); err != nil {
 			return err
 		}
 		return d.kubectl(ctx, "get", "nodes", "--output=custom-columns=NODE:.metadata.name,TAINTS:.spec.taints[*].key,VALUES:.spec.taints[*].value")
@@ -45,9 +44,9 @@ func (d demo) showRetirement(ctx context.Context, instance fakeaws.Instance) err
 	return showTaintsAfter(4)
 }
 
-// waitForChanges waits until running Nodes have been changed that often, and names the first of them.
-func (d demo) waitForChanges(ctx context.Context, n int) (name string, err error) {
-	err = harness.Poll(ctx, timeout, func() error {
+// waitForChanges waits until running Nodes have been changed that often.
+func (d demo) waitForChanges(ctx context.Context, n int) error {
+	return harness.Poll(ctx, timeout, func() error {
 		events, err := d.cluster.Client.CoreV1().Events(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{FieldSelector: "reason=NodeChanged"})
 		if err != nil {
 			return err
@@ -55,8 +54,6 @@ func (d demo) waitForChanges(ctx context.Context, n int) (name string, err error
 		if len(events.Items) < n {
 			return fmt.Errorf("%d of %d changes have been made", len(events.Items), n)
 		}
-		name = events.Items[0].InvolvedObject.Name
 		return nil
 	})
-	return name, err
 }

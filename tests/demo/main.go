@@ -185,12 +185,10 @@ func (d demo) show(ctx context.Context) error {
 	if err := d.showStatus(ctx, "3 labelled"); err != nil {
 		return err
 	}
-	changed, err := d.showMistake(ctx)
-	if err != nil {
+	if err := d.showMistake(ctx); err != nil {
 		return err
 	}
-	// The limit allows one Node in 10 minutes, so take the one that it has already counted.
-	return d.showRetirement(ctx, instances[slices.IndexFunc(instances, func(i fakeaws.Instance) bool { return i.PrivateDNSName == changed })])
+	return d.showRetirement(ctx, instances[0])
 }
 
 // showStatus prints the status once it has the text.

@@ -167,8 +167,12 @@ func (c *Controller) termsOf(s subject) plan.Terms {
 // ledgerFor returns the Node's Ledger. That of a running Node is read only once, unless someone
 // else has sealed the Node since.
 func (state *nodeState) ledgerFor(d decision, terms plan.Terms) plan.Ledger {
-	if state.asFirstSeen != nil {
-		state.ledger, state.asFirstSeen = new(plan.ReadLedger(d.want, state.asFirstSeen, terms)), nil
+	if first := state.asFirstSeen; first != nil {
+		ledger := plan.ReadLedger(d.want, first, terms)
+		if first.ResourceVersion != d.node.ResourceVersion {
+			ledger = ledger.Seeing(d.want, first, terms)
+		}
+		state.ledger, state.asFirstSeen = &ledger, nil
 	}
 	if state.ledger != nil && state.ledger.Describes(d.node) {
 		return state.ledger.Within(terms.Undo)
@@ -187,7 +191,7 @@ func (c *Controller) planned(d decision, ledger plan.Ledger, terms plan.Terms) d
 	}
 	d.ledger, d.steps = ledger, plan.Steps(d.want, ledger, d.node, terms)
 	if older := c.pools.olderPeers(d.node.Name, d.snapshot.Current.Pool(), d.stage); len(older) > 0 {
-		d.steps = plan.WithPoolNotes(d.steps, d.want, ledger, older, terms.Undo)
+		d.steps = plan.WithPoolNotes(d.steps, d.want, ledger, d.node, older, terms.Undo)
 	}
 	switch {
 	case d.stage == join.Running:

@@ -156,3 +156,43 @@ func TestNodeThatKopsHasDetachedIsLeftAsItIs(t *testing.T) {
 		r.have(names[1:], pci+"=x", 0, 0)
 	})
 }
+
+func TestFoundIsolationLabelDoesNotReturnThroughALaterNote(t *testing.T) {
+	for name, restarts := range map[string]bool{"one leader": false, "new leaders": true} {
+		t.Run(name, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				r := standalone(b, allowPCI)
+				names, ids := r.joinMany(1, fakeaws.Instance{})
+				r.editAll(names, setLabel(pci, "true"))
+				for _, value := range []string{"false", "true"} {
+					b.AWS.Tag(ids[0], fakeaws.Tags{pci: value})
+					b.Sleep(3 * time.Hour)
+				}
+				b.AWS.Tag(ids[0], fakeaws.Tags{pci: "false"})
+				r.have(names, pci+"=false", 1, 0)
+				if restarts {
+					r = r.restart(allowPCI)
+				}
+				b.AWS.Untag(ids[0], pci)
+				b.Sleep(time.Hour)
+				if value, has := b.Cluster.Get(names[0]).Labels[pci]; has {
+					b.Errorf("the Node has %s=%s with no tag behind it", pci, value)
+				}
+			})
+		})
+	}
+}
+
+func TestPoolsNoteDoesNotTakeOverAKubeletsValue(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		const rule = "rules: [{labels: {tier: gold}}]"
+		r := standalone(b, rule)
+		r.grow("web", 20)
+		r = r.restart()
+		b.Sleep(3 * time.Minute)
+		joined := r.joinAsGold(5)
+		r = r.restart(rule)
+		b.Sleep(3 * time.Hour)
+		r.restart(unlimited()...).have(joined, "tier=gold", 5, 0)
+	})
+}

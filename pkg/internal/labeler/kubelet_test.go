@@ -163,3 +163,20 @@ func TestKubeletCannotStretchTheHourOfAnOverwrittenLabel(t *testing.T) {
 		r.have(names, pci+"=true", 0, 0)
 	})
 }
+
+func TestKubeletsWriteBeforeALeadersFirstReadIsRepaired(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		const rule = "rules: [{labels: {tier: gold}}]"
+		r := standalone(b, rule)
+		names := r.joinAsGold(20)
+		r.stop()
+		b.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Throttled, "DescribeInstances")})
+		r = standalone(b, rule)
+		b.Sleep(30 * time.Second)
+		r.editAll(names[:5], setLabel("tier", "bronze"))
+		b.Sleep(time.Second)
+		b.AWS.Set(fakeaws.Knobs{})
+		b.Sleep(5 * time.Minute)
+		r.have(names, "tier=gold", 20, 0)
+	})
+}

@@ -395,8 +395,15 @@ func (w *world) checkAtRest() error {
 	if !w.seenOpen && !record.IsSealed(node) {
 		return nil
 	}
+	// A Node's Changes are written together, so they all wait if the latest read is the first to
+	// lack some tag. A Revocation does not wait for them.
+	changesWait := slices.ContainsFunc(slices.Collect(maps.Keys(previous)), func(tag string) bool {
+		_, stillThere := current[tag]
+		return !stillThere
+	})
 	for _, key := range []string{pci, gpu, team} {
 		switch value, has := node.Labels[key]; {
+		case changesWait && key != pci:
 		case !has || value == "forged":
 			// The repair of a forged label may be slowed down.
 		case !w.calledFor(current, key) && !w.calledFor(previous, key):

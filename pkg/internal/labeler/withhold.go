@@ -38,6 +38,7 @@ func (c *Controller) withhold(ctx context.Context, d decision) permit {
 			steps, p.spared = c.spare(ctx, d)
 		}
 		p.Answer = c.Brake.Report(name, steps, c.factsMayStillCome(d))
+		p.Allowed = plan.KeepIsolated(steps, p.Allowed)
 	}
 	return p
 }

@@ -30,7 +30,7 @@ func (p planner) follow(at position) Step {
 	case at.entry.Owner == record.Labeler:
 		return p.remove(at)
 	case at.entry.Owner == record.Others:
-		return p.forget(at)
+		return p.leaveToOthers(at)
 	default:
 		return at.remember(Accept, at.absent())
 	}
@@ -110,7 +110,7 @@ func (p planner) entryOnceSet(at position) record.Entry {
 	if p.isTheirs(at) {
 		entry.Found = at.has
 	}
-	if entry.Found != entry.Value || !p.mayGiveBack(at) {
+	if entry.Found != entry.Value || !at.entry.MayGiveBack() {
 		return entry
 	}
 	theirs := record.Entry{Slot: entry.Slot, Owner: record.Others, Value: entry.Value}
@@ -126,12 +126,6 @@ func (p planner) isTheirs(at position) bool {
 	return at.has != keys.Absent && !isOurs
 }
 
-// mayGiveBack reports whether the found value can be someone else's again. An isolation label comes
-// back only by an undo, since old trust must not return by itself.
-func (p planner) mayGiveBack(at position) bool {
-	return !at.entry.IsIsolationLabel() || at.entry.Note != nil && at.entry.Note.Was == at.entry.Found
-}
-
 // remove takes away a Slot of the labeler's that is no longer wanted, and gives back what it found there.
 func (p planner) remove(at position) Step {
 	slot := at.entry.Slot
@@ -142,7 +136,7 @@ func (p planner) remove(at position) Step {
 		return step
 	}
 	to := at.entry.Found
-	if !p.mayGiveBack(at) || p.Policy.Approved.Cover(policy.EditOf(keys.Change{Slot: slot})) {
+	if !at.entry.MayGiveBack() || p.Policy.Approved.Cover(policy.EditOf(keys.Change{Slot: slot})) {
 		to = keys.Absent
 	}
 	if to == at.has {
@@ -161,14 +155,19 @@ func (p planner) letGo(at position) Step {
 	return at.remember(Record, at.absent())
 }
 
-// forget drops the Entry of someone else's Slot that is no longer wanted.
-func (p planner) forget(at position) Step {
+// leaveToOthers is for someone else's Slot that is no longer wanted. The Node keeps it, and the
+// ledger drops its Entry once that can no longer matter.
+func (p planner) leaveToOthers(at position) Step {
 	entry := at.entry
 	var step Step
 	switch {
 	case entry.Kind != keys.Taint && entry.Described == keys.Absent:
+		// Such an Entry is not in the record, so dropping it takes no write.
 		step = at.remember(Accept, at.absent())
-	case entry.Note != nil && entry.Note.Kind == record.ByHand, p.hasStandIn(entry), p.want.IsForeignTaint(entry.Slot):
+	case entry.Note != nil && entry.Note.Kind == record.ByHand:
+		// The Entry goes when its Note expires.
+		return at.stay()
+	case p.hasStandIn(entry), p.want.IsForeignTaint(entry.Slot):
 		return at.stay()
 	case at.wasOverruled() && p.Stage == join.Running:
 		entry.Note = &record.Note{At: p.Undo.Now.Unix(), Kind: record.ByHand}

@@ -50,6 +50,15 @@ func ReadLedger(want *wanted.Node, node *v1.Node, terms Terms) Ledger {
 	return l
 }
 
+// Seeing returns the Ledger with what the record leaves out: the labels and annotations that someone
+// else has already given their wanted values. Steps finds those too, so this is needed only if the
+// Node may have changed between the reading of its Ledger and its first plan.
+func (l Ledger) Seeing(want *wanted.Node, node *v1.Node, terms Terms) Ledger {
+	return l.with(Filter(Steps(want, l, node, terms), func(s Step) bool {
+		return s.Reason == Accept && s.Kind != keys.Taint && s.Entry.Owner == record.Others && s.Entry.Described == keys.Absent
+	}))
+}
+
 // State says how far the Node's record could be believed. Nothing may be planned if it is record.Newer.
 func (l Ledger) State() record.State { return l.state }
 

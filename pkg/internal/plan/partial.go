@@ -79,7 +79,7 @@ func onlyRemoving(node *v1.Node, steps []Step) []Step {
 		case step.Reason == Repair:
 			step.To = keys.Absent
 		case step.Entry.Owner == record.Labeler:
-			step.To, step.Entry.Value = keys.Absent, keys.Absent
+			*step = step.removing()
 		default:
 			// The found value stays in the ledger, and is given back once it fits.
 			step.Entry = record.Entry{Slot: step.Slot, Owner: record.Labeler, Found: step.To}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
@@ -65,6 +67,10 @@ func (p Peer) OffersTheSame(other Peer) bool {
 
 // hasUnnoted reports whether the Node has the value, and has no Note of having had another.
 func (p Peer) hasUnnoted(slot keys.Slot, value keys.Value, undo record.Span) bool {
+	if slot.Effect == v1.TaintEffectNoExecute && value == keys.Absent && !p.hasUnnoted(slot.WithEffect(v1.TaintEffectNoSchedule), value, undo) {
+		// The Node has, or has just lost, the taint's stand-in.
+		return false
+	}
 	entry := p.ledger.of(slot)
 	return entry.Value == value && !undo.Has(entry.Note)
 }
@@ -72,7 +78,7 @@ func (p Peer) hasUnnoted(slot keys.Slot, value keys.Value, undo record.Span) boo
 // WithPoolNotes returns the Steps of a Node that has just opened, or is opening, along with the Notes
 // that it takes from the older Nodes of its pool. It takes one if they have the Slot noted or waiting
 // for the same value as this Node has, and none of them has that value without a Note.
-func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, older []Peer, undo record.Span) []Step {
+func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, node *v1.Node, older []Peer, undo record.Span) []Step {
 	offered := oldestOffers(want, older, undo)
 	if len(offered) == 0 {
 		return steps
@@ -90,7 +96,7 @@ func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, older []Peer,
 		if i, hasStep := last[slot]; hasStep {
 			steps[i] = steps[i].taking(note)
 		} else if entry := ledger.of(slot); entry.Note == nil {
-			steps = append(steps, Step{Change: keys.Change{Slot: slot}, Reason: Accept, Entry: entry}.taking(note))
+			steps = append(steps, position{entry: entry, has: keys.ValueOn(node, slot)}.stay().taking(note))
 		}
 	}
 	return steps
@@ -137,7 +143,11 @@ func (s Step) taking(note *record.Note) Step {
 		return s
 	}
 	taken := *note
-	if note.Was == keys.Absent || note.Kind == record.Overwritten {
+	switch {
+	case note.Was != keys.Absent && note.Was == s.To:
+		// The Node has the old value from someone else, and the undo must not take that over.
+		taken.Kind = record.Overwritten
+	case note.Was == keys.Absent || note.Kind == record.Overwritten:
 		// The Slot was not the labeler's, so going back gives this Node what it had itself.
 		taken.Was, taken.Kind = s.Entry.Found, record.Changed
 		if s.Entry.Found != keys.Absent {

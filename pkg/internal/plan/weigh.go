@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"slices"
-
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
@@ -19,10 +17,12 @@ func (p planner) weigh(at position, to keys.Value, entry record.Entry) Step {
 	}
 	step.Entry.Note = at.entry.Note
 
+	// If all else that decides the Slot is as it was, only a fact can have changed.
 	sameBasis := at.want.Basis != "" && at.want.Basis == at.entry.Basis
 	goesBack := at.entry.Note != nil && at.entry.Note.Was == to || p.undoesLostNoExecute(step.Change)
 	switch {
 	case at.entry.Owner == record.Others && at.entry.Value == to && at.want.Value == to:
+		// Someone else had given the Slot its wanted value, and it has been changed since.
 		step.Reason = Repair
 		return step
 	case goesBack && !sameBasis:
@@ -35,10 +35,12 @@ func (p planner) weigh(at position, to keys.Value, entry record.Entry) Step {
 	step = p.limit(step, disruptionOf(step.Change, step.byFact))
 	switch {
 	case goesBack, step.byFact && !at.want.Alarmed && to == keys.Absent:
+		// A fact has taken the Slot back to what it was.
 		step.Entry.Note = nil
 	case step.byFact && !at.want.Alarmed:
 		// The Node only gets what it has while all is well, and there is nothing to undo in that.
 	case at.entry.Note == nil:
+		// A Slot keeps the Note of its first change.
 		step.Entry.Note = p.newNote(at)
 	}
 	return step
@@ -90,17 +92,4 @@ func (p planner) newNote(at position) *record.Note {
 		note.Kind = record.Overwritten
 	}
 	return note
-}
-
-// keepTaintsWithIsolation is for a fact that decides an isolation label. The taints that facts decide
-// then count as Changes, so that the Node never has the label without them.
-func (p planner) keepTaintsWithIsolation(steps []Step) {
-	if !slices.ContainsFunc(steps, func(s Step) bool { return s.byFact && s.Reason == Disrupt && s.IsIsolationLabel() }) {
-		return
-	}
-	for i, step := range steps {
-		if step.byFact && step.Kind == keys.Taint {
-			steps[i] = p.limit(step, Change)
-		}
-	}
 }

@@ -36,6 +36,12 @@ type Entry struct {
 	Note *Note
 }
 
+// MayGiveBack reports whether the found value can be someone else's again. An isolation label comes
+// back only by an undo of the change that overwrote it, since old trust must not return by itself.
+func (e Entry) MayGiveBack() bool {
+	return !e.IsIsolationLabel() || e.Note != nil && e.Note.Kind == Overwritten && e.Note.Was == e.Found
+}
+
 // Note says what a Slot was before the labeler changed it without an approval. It is only ever
 // compared, and never supplies a value.
 type Note struct {

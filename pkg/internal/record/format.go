@@ -164,7 +164,7 @@ func (r *storedRecord) addOwned(entry Entry) bool {
 	case entry.Found == keys.Absent:
 	case !entry.IsIsolationLabel():
 		put(&r.Found, spell(entry.Slot), entry.Found.Text())
-	case entry.Note != nil && entry.Note.Was == entry.Found:
+	case entry.MayGiveBack():
 		put(&r.Overwritten, entry.Key, overwriteOf(entry.Note))
 	}
 	return true

@@ -67,20 +67,15 @@ func Read(p *policy.Policy, node *v1.Node, wantedLabels []string, span Span) Con
 	all.addNotes(node, stored, span)
 
 	for _, entry := range all {
-		if entry.Owner != Labeler || entry.Kind != keys.Taint {
-			entry.Value = valueIfOwned(node, entry)
+		// The record has the values of the labeler's taints. All others are taken from the Node.
+		isOwnTaint := entry.Owner == Labeler && entry.Kind == keys.Taint
+		if entry.Owner != Nobody && !isOwnTaint {
+			entry.Value = keys.ValueOn(node, entry.Slot)
 		}
 		contents.Entries = append(contents.Entries, *entry)
 	}
 	slices.SortFunc(contents.Entries, func(a, b Entry) int { return a.Compare(b.Slot) })
 	return contents
-}
-
-func valueIfOwned(node *v1.Node, entry *Entry) keys.Value {
-	if entry.Owner == Nobody {
-		return keys.Absent
-	}
-	return keys.ValueOn(node, entry.Slot)
 }
 
 // couldBeTheWebhooks reports whether the record lists only what a kubelet may register with.

@@ -109,6 +109,7 @@ func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer 
 		case paused:
 			answer.Paused = append(answer.Paused, step)
 		case uncounted:
+			// After the loss of the status the wait is meant, so it is nothing to warn of.
 			answer.Uncounted = !isLost
 		case early:
 		}

@@ -101,7 +101,7 @@ func (s State) Under(given Limits) State {
 	s.Limits = given.Or(s.Remembered).Or(Defaults)
 	counts := make(map[plan.Disruption]Count, len(s.Counts))
 	for kind, count := range s.Counts {
-		count.Raised = count.isPaused() && (count.Raised || s.Limits != before)
+		count.LimitChanged = count.isPaused() && (count.LimitChanged || s.Limits != before)
 		counts[kind] = count
 	}
 	s.Counts = counts
