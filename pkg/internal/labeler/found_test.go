@@ -171,7 +171,7 @@ func TestFoundIsolationLabelDoesNotReturnThroughALaterNote(t *testing.T) {
 				b.AWS.Tag(ids[0], fakeaws.Tags{pci: "false"})
 				r.have(names, pci+"=false", 1, 0)
 				if restarts {
-					r = r.restart(allowPCI)
+					r.restart(allowPCI)
 				}
 				b.AWS.Untag(ids[0], pci)
 				b.Sleep(time.Hour)

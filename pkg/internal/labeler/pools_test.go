@@ -165,3 +165,23 @@ func TestPauseEndsAlthoughAWaitingNodesGroupIsGone(t *testing.T) {
 		})
 	}
 }
+
+func TestNewNodeGoesBackToWhatItsPoolLastApproved(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b)
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "shop"})
+		r.expect(names, "shop", 2, 18)
+		if err := r.status().Approve(b.Context(), b.Cluster.Client); err != nil {
+			b.Fatal(err)
+		}
+		r.expect(names, "shop", 20, 0)
+
+		// The first two Nodes still have a note of the value before shop.
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "typo"})
+		r = r.restart(with()...)
+		r.expect(names, "typo", 2, 18)
+		names = append(names, r.grow("web", 5)...)
+		b.AWS.Tag("web", fakeaws.Tags{"Team": "shop"})
+		r.expect(names, "shop", 25, 0)
+	})
+}

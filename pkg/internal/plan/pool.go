@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -79,8 +80,8 @@ func (p Peer) hasUnnoted(slot keys.Slot, value keys.Value, undo record.Span) boo
 // that it takes from the older Nodes of its pool. It takes one if they have the Slot noted or waiting
 // for the same value as this Node has, and none of them has that value without a Note.
 func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, node *v1.Node, older []Peer, undo record.Span) []Step {
-	offered := oldestOffers(want, older, undo)
-	if len(offered) == 0 {
+	offering := peersOffering(want, older, undo)
+	if len(offering) == 0 {
 		return steps
 	}
 	last := make(map[keys.Slot]int, len(steps))
@@ -88,11 +89,11 @@ func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, node *v1.Node
 		last[step.Slot] = i
 	}
 	steps = slices.Clone(steps)
-	for _, slot := range slices.SortedFunc(maps.Keys(offered), keys.Slot.Compare) {
-		if isVetoed(slot, offered[slot], older, undo) {
+	for _, slot := range slices.SortedFunc(maps.Keys(offering), keys.Slot.Compare) {
+		if isVetoed(slot, offering[slot][0], older, undo) {
 			continue
 		}
-		note := offered[slot].offers[slot].note
+		note := commonestNote(slot, offering[slot])
 		if i, hasStep := last[slot]; hasStep {
 			steps[i] = steps[i].taking(note)
 		} else if entry := ledger.of(slot); entry.Note == nil {
@@ -102,33 +103,45 @@ func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, node *v1.Node
 	return steps
 }
 
-// oldestOffers returns, for each Slot, the oldest Peer that has a Note for what this Node is to have.
-func oldestOffers(want *wanted.Node, older []Peer, undo record.Span) map[keys.Slot]Peer {
-	offered := map[keys.Slot]Peer{}
-	for _, peer := range older {
-		for slot, o := range peer.offers {
-			best, found := offered[slot]
-			if found && !peer.offersBefore(best, slot) || !undo.Has(o.note) {
-				continue
-			}
-			if w := want.Of(slot); w.Value == o.wanted && !w.Unknown {
-				offered[slot] = peer
+// peersOffering returns, for each Slot, the Peers that have a Note for what this Node is to have,
+// the oldest first.
+func peersOffering(want *wanted.Node, older []Peer, undo record.Span) map[keys.Slot][]*Peer {
+	offering := map[keys.Slot][]*Peer{}
+	for i := range older {
+		for slot, o := range older[i].offers {
+			if w := want.Of(slot); w.Value == o.wanted && !w.Unknown && undo.Has(o.note) {
+				offering[slot] = append(offering[slot], &older[i])
 			}
 		}
 	}
-	return offered
+	for slot, peers := range offering {
+		slices.SortFunc(peers, func(a, b *Peer) int {
+			return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.offers[slot].note.At, b.offers[slot].note.At))
+		})
+	}
+	return offering
 }
 
-func (p Peer) offersBefore(other Peer, slot keys.Slot) bool {
-	if p.Rank != other.Rank {
-		return p.Rank < other.Rank
+// commonestNote returns the Note of the value that most of the Peers had from the labeler, or else
+// of the oldest one's. The few Nodes that an earlier change reached before it was approved still
+// have a Note from before that change, which is not what the pool would go back to.
+func commonestNote(slot keys.Slot, peers []*Peer) *record.Note {
+	given := func(peer *Peer) keys.Value {
+		if note := peer.offers[slot].note; note.Kind != record.Overwritten {
+			return note.Was
+		}
+		return keys.Absent
 	}
-	return p.offers[slot].note.At < other.offers[slot].note.At
+	counts := map[keys.Value]int{}
+	for _, peer := range peers {
+		counts[given(peer)]++
+	}
+	return slices.MaxFunc(peers, func(a, b *Peer) int { return counts[given(a)] - counts[given(b)] }).offers[slot].note
 }
 
 // isVetoed reports whether the value is nothing new in the pool. A Peer that may yet take the same
 // Note does not show that.
-func isVetoed(slot keys.Slot, from Peer, older []Peer, undo record.Span) bool {
+func isVetoed(slot keys.Slot, from *Peer, older []Peer, undo record.Span) bool {
 	value := from.offers[slot].wanted
 	return slices.ContainsFunc(older, func(peer Peer) bool {
 		willTakeIt := peer.MayTakeNotes && peer.Rank > from.Rank
