@@ -115,7 +115,7 @@ lint: ## Run gofmt, go vet, golangci-lint, helm lint and actionlint, on tests to
 		$(IN_PUBLISH) go mod tidy -diff && go vet ./... && "$$dir/golangci-lint" run
 	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART) --values $(CHART)/examples/eks.yaml && \
 		"$$dir/helm" lint --quiet $(CHART) --values $(CHART)/examples/kubeadm.yaml
-	dir=$$(hack/tool.sh actionlint) && "$$dir/actionlint" .github/workflows/*.yaml
+	dir=$$(hack/tool.sh actionlint) && "$$dir/actionlint" .github/workflows/*.yaml deploy/gitops/plan-workflow.yaml
 
 # govulncheck is given the binaries, because it cannot load source through another modfile.
 vulncheck: build ## Look for known vulnerabilities in both commands. Takes KUBE, and VULNDB for a mirror of the database.

@@ -5,9 +5,13 @@ kind: ClusterRole
 metadata:
   name: aws-node-labeler-workload-reader
 rules:
-# For plan and explain, to tell whether a held Node is new, and to show the tags from a pod label.
+# For plan, to find the workloads that a change would hurt. The pods also tell plan and explain whether
+# a held Node is new, and which tags a pod label gives.
 - apiGroups: [""]
-  resources: [pods]
+  resources: [pods, persistentvolumes]
+  verbs: [list]
+- apiGroups: [apps]
+  resources: [daemonsets]
   verbs: [list]
 # For kubectl describe node, which shows a Node's Events.
 - apiGroups: [""]

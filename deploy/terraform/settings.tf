@@ -28,7 +28,8 @@ locals {
     name => try(local.labeler[name] == true, false) || try(local.file[name] == true, false)
   }
 
-  rules         = try(concat(local.file.rules), [])
+  # The rules are a list, or a map in which null stands for none.
+  rules         = try([for rule in local.file.rules : rule if rule != null], [])
   instance_tags = try(merge(local.file.instanceTags), {})
   templates = concat(values(local.instance_tags), flatten([
     for rule in local.rules : [

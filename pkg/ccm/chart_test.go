@@ -178,9 +178,16 @@ func policySchema() schema {
 	taint := only(fields{"key": name, "value": text, "effect": effect})
 	taint.Required = []string{"key", "effect"}
 
+	// A map's key is its rule's name, and null takes out the rule of an earlier values file.
+	rule := fields{"match": match, "labels": mapOf(text), "annotations": mapOf(text), "taints": listOf(taint)}
+	inMap := only(maps.Clone(rule))
+	inMap.Type, rule["name"] = []string{"object", "null"}, text
+	listOrMap := listOf(only(rule))
+	listOrMap.Type, listOrMap.Others = []string{"array", "object"}, encode(inMap)
+
 	byShape := map[config.Shape]schema{
 		config.ShapeText: text, config.ShapeList: listOf(text), config.ShapeBool: boolean, config.ShapeTextByKey: mapOf(text),
-		config.ShapeRules: listOf(only(fields{"name": text, "match": match, "labels": mapOf(text), "annotations": mapOf(text), "taints": listOf(taint)})),
+		config.ShapeRules: listOrMap,
 	}
 	s := only(fields{})
 	s.Type, s.Description = []string{"object", "string", "null"}, "Label, taint and tag values must be strings: Helm would turn an unquoted 1.10 into 1.1."

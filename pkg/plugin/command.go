@@ -87,12 +87,18 @@ kubectl_complete-node_labeler, in a directory on the PATH.`,
 		Version:       version.Get().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if o.output == formatMarkdown && cmd.Name() != "plan" {
+				return errors.New("only plan has -o markdown; use json or yaml")
+			}
+			return nil
+		},
 	}
 	flags := cmd.PersistentFlags()
 	o.kube.AddFlags(flags)
 	o.policy.AddLabelerFlags(flags)
 	o.policy.AddTaggerFlags(flags)
-	flags.VarP(&o.output, "output", "o", "Output format: json or yaml. The default is a table.")
+	flags.VarP(&o.output, "output", "o", "Output format: json or yaml, or markdown for plan. The default is a table.")
 	flags.StringArrayVar(&o.values, "values", nil, "Path of a Helm values file to take the configuration from. Repeat it to merge several, as Helm does.")
 	flags.StringVar(&o.cloudConfig, "cloud-config", "", "Path of the controller's cloud config, for its region, role, endpoints and cluster ID.")
 	flags.StringVar(&o.region, "region", "", "AWS region. Defaults to the cloud config's, then the AWS configuration's, then that of the Nodes.")

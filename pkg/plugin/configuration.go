@@ -12,6 +12,7 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -80,8 +81,15 @@ type session struct {
 	kube   kubernetes.Interface
 	policy *policy.Policy
 	aws    awsapi.Config
-	// rollout is empty if the status has not been read.
-	rollout rollout.State
+	// saved takes the place of kube for plan -f.
+	saved *savedCluster
+	// rollout is empty if there is no status, or if statusErr says why it has not been read.
+	rollout   rollout.State
+	statusErr error
+	// running is the policy in the status, if another one was given.
+	running *policy.Policy
+	// unchecked says what the input lacks.
+	unchecked []string
 	// fromRunningLabeler is set if the policy is that of a labeler that runs now.
 	fromRunningLabeler bool
 }
@@ -103,6 +111,7 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 		return s, "", err
 	}
 	if len(found) == 0 {
+		s.statusErr = err
 		origin = "warning: the cluster has no status that you may read, so this goes by the default configuration" + instead
 		s.policy, s.aws, err = o.load(cmd)
 		return s, origin, err
@@ -152,14 +161,32 @@ func (o *options) connectWithGiven(cmd *cobra.Command) (s session, warning strin
 		return s, "", err
 	}
 	// Without the right to read the status, the command still works.
-	if found, _ := o.findStatuses(cmd, s.kube); len(found) > 0 {
-		s.rollout = found[0].Rollout.State
+	var found []status.Found
+	if found, s.statusErr = o.findStatuses(cmd, s.kube); len(found) > 0 {
+		if s.statusErr = found[0].Err; s.statusErr == nil {
+			s.compareWith(found[0].Status)
+		}
 		s.policy.ClusterID = cmp.Or(s.policy.ClusterID, found[0].Settings.ClusterID())
 	}
 	if s.policy.ClusterID == "" {
 		warning = "warning: neither the configuration nor the status has a cluster ID, so the check of each instance's cluster is left out; set nodeLabeler.clusterID"
 	}
 	return s, warning, s.policy.CheckClusterID()
+}
+
+// compareWith takes the limit's state and the running policy from a status. That of a later release
+// may not load, and the new IAM actions are then left out.
+func (s *session) compareWith(running status.Status) {
+	s.rollout = running.Rollout.State
+	options := config.NewOptions(facts.Specs())
+	if running.PolicyLeftOut || options.Take(running.Settings) != nil {
+		return
+	}
+	if p, err := options.Load(); err == nil {
+		if s.running = p; !running.Tagger {
+			p.InstanceTags, p.Inherited = nil, nil
+		}
+	}
 }
 
 // findStatuses looks in every namespace, unless --namespace names one.

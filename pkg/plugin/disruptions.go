@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -13,81 +14,101 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 )
 
-// disruptions compares a plan with the limits. It leaves out what is used up.
+// disruptions is the limit's verdict on a plan.
 type disruptions struct {
 	Nodes int `json:"nodes"`
 	rollout.Limits
-	// Allowed is how many Nodes the limit for the fleet allows, if there is one.
+	// Allowed is how many Nodes the limit for the fleet allows, and Used how many count against it
+	// already, for the kind in the plan that has used the most.
 	Allowed *int `json:"allowed,omitempty"`
+	Used    int  `json:"used,omitempty"`
 	// PoolsOver has the pools in which more Nodes would be disrupted than their limit allows.
 	PoolsOver []string `json:"poolsOver,omitempty"`
 	Pauses    bool     `json:"pauses"`
 	ToApprove []string `json:"toApprove"`
 
-	isPart bool
+	isPaused bool
 }
 
-// disruptionsOf returns nil if there are none. For a part of the fleet, it takes no limits.
-func disruptionsOf(reports []nodeReport, limits rollout.Limits, isPart bool) *disruptions {
-	if isPart {
-		limits = rollout.Limits{}
-	}
-	d := &disruptions{Limits: limits, isPart: isPart}
+// disruptionsOf returns nil if there are none. For a part of the fleet, it gives no verdict.
+func disruptionsOf(reports []nodeReport, s session, isPart bool) *disruptions {
+	d, now := &disruptions{isPaused: s.rollout.IsPaused()}, time.Now()
 	var edits []policy.Edit
-	instances, sizes := 0, map[string]int{}
-	// disrupted counts the Nodes of each pool, for each kind.
-	disrupted := map[plan.Disruption]map[string]int{plan.Revocation: {}, plan.Mark: {}, plan.Change: {}}
+	var members []rollout.Member
+	steps := map[string][]plan.Step{}
 	for _, r := range reports {
 		if r.Instance != "" {
-			instances++
-			sizes[r.pool]++
+			members = append(members, rollout.Member{Name: r.Node, Pool: r.pool, Read: r.Unknown == ""})
 		}
-		kinds := sets.New[plan.Disruption]()
+		if r.Unknown == "" {
+			steps[r.Node] = r.disruptions
+		}
 		for _, step := range r.disruptions {
-			kinds.Insert(step.Disruption)
 			edits = append(edits, step.Edit())
+			d.Used = max(d.Used, s.rollout.Counts[step.Disruption].Used(now))
 		}
-		for kind := range kinds {
-			disrupted[kind][r.pool]++
-		}
-		d.Nodes += min(1, len(kinds))
+		d.Nodes += min(1, len(r.disruptions))
 	}
 	if d.Nodes == 0 {
 		return nil
 	}
-	d.ToApprove = policy.EntriesFor(edits)
-	if isPart {
+	if d.ToApprove = policy.EntriesFor(edits); isPart {
 		return d
 	}
-	d.Allowed = new(limits.Limit.Of(instances))
+	next := s.rollout.Preview(rollout.LimitsOf(s.policy), members, steps, now)
+	d.Limits, d.Allowed = next.Limits, new(next.Limit.Of(len(members)))
+	d.Pauses, d.PoolsOver = next.IsPaused(), poolsOver(next, members)
+	return d
+}
+
+// poolsOver returns the pools whose limit has no room for their Nodes that wait.
+func poolsOver(s rollout.State, members []rollout.Member) []string {
 	over := sets.New[string]()
-	for _, byPool := range disrupted {
-		total := 0
-		for pool, n := range byPool {
-			total += n
-			if pool != "" && n > limits.PoolLimit.Of(sizes[pool]) {
+	for _, count := range s.Counts {
+		sizes, asking := map[string]int{}, map[string]int{}
+		for _, member := range members {
+			node := rollout.DigestOf(member.Name)
+			sizes[member.Pool]++
+			if _, counted := count.Disrupted[node]; counted || count.Waiting.Has(node) {
+				asking[member.Pool]++
+			}
+		}
+		for pool, n := range asking {
+			if len(count.Waiting) > 0 && pool != "" && n > s.PoolLimit.Of(sizes[pool]) {
 				over.Insert(pool)
 			}
 		}
-		d.Pauses = d.Pauses || total > *d.Allowed || len(over) > 0
 	}
-	d.PoolsOver = sets.List(over)
-	return d
+	return sets.List(over)
 }
 
 func (d *disruptions) String() string {
 	text := fmt.Sprintf("Nodes with unapproved disruptions: %d.", d.Nodes)
-	if d.isPart {
+	if d.Allowed == nil {
 		return text + " Plan for all Nodes to compare that with the limit."
 	}
 	text += fmt.Sprintf(" The limit of %s allows %d.", d.Limit, *d.Allowed)
+	if d.Used > 0 {
+		text += fmt.Sprintf(" Earlier changes have used %d.", d.Used)
+	}
 	if len(d.PoolsOver) > 0 {
 		text += fmt.Sprintf(" These pools are over their limit of %s: %s.", d.PoolLimit, strings.Join(d.PoolsOver, ", "))
 	}
-	if d.Pauses {
+	switch {
+	case d.Pauses && d.isPaused:
+		text += " The labeler is paused, and would pause with this plan too."
+	case d.Pauses:
 		text += " So the labeler would pause."
 	}
 	return text
+}
+
+// notes returns the verdict, and how to approve the disruptions. d may be nil.
+func (d *disruptions) notes(approved []string) []string {
+	if d == nil {
+		return nil
+	}
+	return append([]string{d.String()}, pasteNotes(withEntriesInForce(d.ToApprove, approved))...)
 }
 
 // withEntriesInForce returns the whole list that the values need, since a list in one values

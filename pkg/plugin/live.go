@@ -98,7 +98,8 @@ func (s session) readLive(names []string, selector string) ([]subject, error) {
 	if err != nil || client == nil {
 		return subjects, err
 	}
-	if err := findStages(ctx, s.kube, p, subjects); err != nil {
+	podsOn := func(node string) ([]v1.Pod, error) { return nodes.PodsOn(ctx, s.kube.CoreV1(), node) }
+	if err := findStages(p, subjects, podsOn); err != nil {
 		return nil, err
 	}
 	now := time.Now()
@@ -141,7 +142,7 @@ func (s session) readInstances(found []v1.Node, progress func(what string, done,
 }
 
 // findStages takes each Node as a leader would that has just started.
-func findStages(ctx context.Context, kube kubernetes.Interface, p *policy.Policy, subjects []subject) error {
+func findStages(p *policy.Policy, subjects []subject, podsOn func(node string) ([]v1.Pod, error)) error {
 	for i := range subjects {
 		s := &subjects[i]
 		s.stage = join.Inherited.Seeing(s.node, join.HasHold(p, s.node) || join.IsUninitialized(s.node))
@@ -149,7 +150,7 @@ func findStages(ctx context.Context, kube kubernetes.Interface, p *policy.Policy
 			continue
 		}
 		stakes := join.StakesOf(s.stage, s.node, wanted.For(p, s.node.Name, machine.Reads{Current: s.instance}))
-		pods, err := nodes.PodsOn(ctx, kube.CoreV1(), s.node.Name)
+		pods, err := podsOn(s.node.Name)
 		switch {
 		case apierrors.IsForbidden(err):
 			s.stage = stakes.ByAge(time.Now())

@@ -49,7 +49,7 @@ func TestOfflinePlanReadsEveryFormAlike(t *testing.T) {
 ip-10-0-1-10.ec2.internal   node-role.kubernetes.io/master=              label node-role.kubernetes.io/master=              protected
 ip-10-0-1-10.ec2.internal   tags.ec2.aws.amazon.com/team=Data Platform   label tags.ec2.aws.amazon.com/team=Data Platform   invalid value
 ip-10-0-1-10.ec2.internal   tags.ec2.aws.amazon.com/version=1.10         label tags.ec2.aws.amazon.com/version=1.10         add
-i-0fedcba9876543210         -                                            -                                                  unknown: the instance is terminated, or not running yet
+i-0fedcba9876543210         -                                            -                                                  unknown: the instance is terminated, not running yet, or not in the files
 `
 	asJSON, asYAML := sample(t, "instances.json"), sample(t, "instances.yaml")
 	var parts struct {

@@ -22,14 +22,16 @@ const (
 	formatTable format = ""
 	formatJSON  format = "json"
 	formatYAML  format = "yaml"
+	// formatMarkdown is only for plan.
+	formatMarkdown format = "markdown"
 )
 
 func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(text string) error {
-	if *f = format(text); *f != formatJSON && *f != formatYAML {
-		return errors.New("want json or yaml")
+	if *f = format(text); *f != formatJSON && *f != formatYAML && *f != formatMarkdown {
+		return errors.New("want json or yaml, or markdown for plan")
 	}
 	return nil
 }

@@ -4,23 +4,25 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
 func newPlanCommand(o *options) *cobra.Command {
 	var files []string
 	var selector string
-	var onlyChanges, withExitCode bool
+	var onlyChanges, withExitCode, check bool
 	cmd := &cobra.Command{
 		Use:   "plan [NODE...]",
 		Short: "Show what would change on each Node",
-		Long: `Show what would change on each Node, and compare the disruptions with the limit.
-That count leaves out what is already used of the limit.
+		Long: `Show what would change on each Node, whether the labeler would pause, and which
+workloads would be hurt. It also names the rules that apply to no Node, and the IAM
+actions that the running configuration does not need. -o markdown prints all of that for
+a pull request, grouped by change.
 
 Each row is a tag or a rule's entry. Its result is add, change, remove or unchanged, or
 else says why it is not applied. explain gives the detail.
@@ -28,13 +30,17 @@ else says why it is not applied. explain gives the detail.
 In JSON, empty fields are left out of these:
   nodes         node, instance, unknown, identityMismatch, record, entries
   entries       tag, tagValue, rule, ruleName, resource, kind, target, old, result, detail, owner
-  disruptions   nodes, limit, poolLimit, allowed, poolsOver, pauses, toApprove
+  disruptions   nodes, limit, poolLimit, allowed, used, poolsOver, pauses, toApprove
+  hurt          change, kind, namespace, name, effect, nodes
+So are unchecked, idle, newActions and notGiven, if there is nothing to report.
 
-With -f it needs neither the cluster nor AWS, and plans each instance as a joining Node,
-without cost tags. If the policy needs more, it names the command whose output is missing.
+With -f it needs neither the cluster nor AWS, and leaves out cost tags. If the files have
+Nodes from kubectl get -o json, it plans those. Otherwise it plans each instance as a
+joining Node. If the policy needs more, it names the command whose output is missing.
 A --query may select whole instances. Prefer JSON for a large account: YAML takes more
 memory, and may have only 256 MiB and 1,000 fields in an object.`,
 		Example: `  kubectl node-labeler plan --changes --values values.yaml
+  kubectl node-labeler plan --check -o markdown --values values.yaml
   aws ec2 describe-instances | kubectl node-labeler plan -f - --node-labeler-config=policy.yaml`,
 		ValidArgsFunction: o.completeNodes,
 		RunE: func(cmd *cobra.Command, names []string) error {
@@ -46,32 +52,67 @@ memory, and may have only 256 MiB and 1,000 fields in an object.`,
 			for _, subject := range subjects {
 				doc.Nodes = append(doc.Nodes, reportOn(s.policy, subject))
 			}
-			doc.Disruptions = disruptionsOf(doc.Nodes, s.rollout.Under(rollout.LimitsOf(s.policy)).Limits, len(names) > 0 || selector != "")
+			if givesVerdict := check || o.output == formatMarkdown; givesVerdict && s.saved != nil && len(s.saved.nodes) == 0 {
+				s.unchecked = append(s.unchecked, "could not look at the running Nodes, which the files lack; add the output of kubectl get nodes -o json")
+			}
+			doc.review = s.review(subjects, doc.Nodes, len(names) > 0 || selector != "")
 			sum := summarize(doc)
-			if len(doc.rows()) == 0 {
-				note(cmd, fmt.Sprintf("Nothing to plan: no tag or rule is selected on any of %d Nodes.", len(subjects)))
-			}
-			if onlyChanges {
-				doc = doc.withoutUnchanged()
-			}
-			if err := o.output.print(cmd.OutOrStdout(), doc); err != nil {
+			if err := o.printPlan(cmd, doc, sum, onlyChanges); err != nil {
 				return err
 			}
-			for _, text := range sum.notes(doc.Disruptions, o.policy.ApprovedChanges) {
-				note(cmd, text)
+			objections := doc.objections(sum)
+			if check && o.output != formatMarkdown {
+				note(cmd, verdictOf(objections))
 			}
-			if withExitCode && sum.changing+sum.unknown+sum.mismatched > 0 {
+			if check && len(objections) > 0 || withExitCode && sum.changing+sum.unknown+sum.mismatched > 0 {
 				return exitCode(2)
 			}
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the labeler would pause, a workload would be hurt, something could not be checked, "+
+		"a Node is unknown or fails the identity check, or there is no Node to plan.")
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil,
-		"Plan offline from the JSON or YAML output of aws ec2 describe-instances; - is standard input. Repeat it to add the output of the other commands that the facts need. A file may have up to 1 GiB and 32 levels.")
+		"Plan offline from the JSON or YAML output of aws ec2 describe-instances; - is standard input. Repeat it to add the output of the other commands that the facts need, and the JSON that kubectl get prints for Nodes, pods, DaemonSets, PersistentVolumes and the status. A file may have up to 1 GiB and 32 levels.")
 	cmd.Flags().BoolVar(&onlyChanges, "changes", false, "Leave out what is unchanged.")
 	cmd.Flags().BoolVar(&withExitCode, "exit-code", false, "Exit with 2 if anything would change, or any Node is unknown or fails the identity check.")
 	addSelectorFlag(cmd, &selector)
 	return cmd
+}
+
+func (o *options) printPlan(cmd *cobra.Command, doc planDocument, sum summary, onlyChanges bool) error {
+	if o.output == formatMarkdown {
+		return printMarkdown(cmd.OutOrStdout(), doc, sum, o.policy.ApprovedChanges)
+	}
+	if len(doc.rows()) == 0 {
+		note(cmd, fmt.Sprintf("Nothing to plan: no tag or rule is selected on any of %d Nodes.", len(doc.Nodes)))
+	}
+	if onlyChanges {
+		doc = doc.withoutUnchanged()
+	}
+	if err := o.output.print(cmd.OutOrStdout(), doc); err != nil {
+		return err
+	}
+	notes := append([]string{sum.String()}, sum.notes()...)
+	for _, f := range append([]finding{{"Why keys would go", grouped(doc.Nodes, whyRemoved)}}, doc.findings()...) {
+		if len(f.lines) > 0 {
+			notes = append(notes, f.heading+":")
+		}
+		for _, line := range f.lines {
+			notes = append(notes, "  "+line)
+		}
+	}
+	for _, text := range append(notes, doc.Disruptions.notes(o.policy.ApprovedChanges)...) {
+		note(cmd, text)
+	}
+	return nil
+}
+
+func verdictOf(objections []string) string {
+	if len(objections) == 0 {
+		return "The check passes."
+	}
+	return "The check fails: " + strings.Join(objections, "; ") + "."
 }
 
 func (o *options) readSubjects(cmd *cobra.Command, files, names []string, selector string) (session, []subject, error) {
@@ -93,13 +134,12 @@ func (o *options) readSubjects(cmd *cobra.Command, files, names []string, select
 	if err != nil {
 		return session{}, nil, err
 	}
-	subjects, err := readOffline(cmd, p, files)
-	return session{policy: p}, subjects, err
+	return readOffline(cmd, p, files)
 }
 
 // summary counts the Nodes of a plan, and its changes by action.
 type summary struct {
-	nodes, changing, unknown, mismatched int
+	nodes, instances, changing, unknown, mismatched int
 	// owned counts the Nodes that have a key with each Owner.
 	owned   map[wanted.Owner]int
 	changes map[keys.Action]int
@@ -108,6 +148,9 @@ type summary struct {
 func summarize(doc planDocument) summary {
 	s := summary{nodes: len(doc.Nodes), changes: map[keys.Action]int{}, owned: map[wanted.Owner]int{}}
 	for _, r := range doc.Nodes {
+		if r.Instance != "" {
+			s.instances++
+		}
 		if r.Unknown != "" || slices.ContainsFunc(r.Entries, func(e entry) bool { return e.Result == resultUnknown }) {
 			s.unknown++
 		}
@@ -134,8 +177,7 @@ func (s summary) String() string {
 		s.changing, s.nodes, s.changes[keys.Add], s.changes[keys.Update], s.changes[keys.Remove], s.unknown)
 }
 
-func (s summary) notes(d *disruptions, approved []string) []string {
-	notes := []string{s.String()}
+func (s summary) notes() (notes []string) {
 	if s.mismatched > 0 {
 		notes = append(notes, fmt.Sprintf("Nodes that fail the identity check, and so would get no new labels: %d.", s.mismatched))
 	}
@@ -145,16 +187,13 @@ func (s summary) notes(d *disruptions, approved []string) []string {
 	if n := s.owned[wanted.Theirs]; n > 0 {
 		notes = append(notes, fmt.Sprintf("Nodes on which a planned key is someone else's, and so would outlive its tag: %d. See nodeLabeler.adopt.", n))
 	}
-	if d != nil {
-		notes = append(append(notes, d.String()), pasteNotes(withEntriesInForce(d.ToApprove, approved))...)
-	}
 	return notes
 }
 
 func (d planDocument) withoutUnchanged() planDocument {
-	kept := planDocument{Nodes: []nodeReport{}, Disruptions: d.Disruptions}
+	kept := planDocument{Nodes: []nodeReport{}, review: d.review}
 	for _, r := range d.Nodes {
-		r.Entries = slices.DeleteFunc(r.Entries, func(e entry) bool { return e.Result == resultUnchanged && e.Owner != wanted.Adopted })
+		r.Entries = slices.DeleteFunc(r.Entries, entry.isUnchanged)
 		if len(r.Entries) > 0 || r.Unknown != "" || r.Identity != "" {
 			kept.Nodes = append(kept.Nodes, r)
 		}

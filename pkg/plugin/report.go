@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
@@ -14,6 +17,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/explain"
 )
 
 // Results of an entry, beside the planner's verdicts and actions.
@@ -43,6 +47,9 @@ type nodeReport struct {
 	// disruptions has those that the configuration does not approve, and pool is the Node's pool.
 	disruptions []plan.Step
 	pool        string
+	// changes has all that the labeler would do, and notGiven the keys under adopt that nothing gives.
+	changes  []keys.Change
+	notGiven []string
 }
 
 // entry is one tag or rule entry and its fate, or a change that has neither.
@@ -62,6 +69,8 @@ type entry struct {
 
 	// key is set for a change to one of the tagger's tags.
 	key string
+	// slot is set for a change that no tag or rule calls for.
+	slot keys.Slot
 }
 
 func (e entry) source() string {
@@ -89,6 +98,8 @@ func (e entry) result() string {
 		return e.Result
 	}
 }
+
+func (e entry) isUnchanged() bool { return e.Result == resultUnchanged && e.Owner != wanted.Adopted }
 
 func (e entry) isChange() bool {
 	return slices.Contains([]keys.Action{keys.Add, keys.Update, keys.Remove}, keys.Action(e.Result))
@@ -129,7 +140,13 @@ func (r *nodeReport) addPlan(p *policy.Policy, s subject) {
 		r.Entries = entriesOf(slices.DeleteFunc(outcomes, func(o wanted.Outcome) bool { return o.Verdict == wanted.Applied }), nil)
 		return
 	}
-	r.Entries = entriesOf(outcomes, plan.Changes(steps))
+	r.changes, r.notGiven = plan.Changes(steps), notGiven(p, want, plan.Edit(s.node, steps))
+	r.Entries = entriesOf(outcomes, r.changes)
+	for i, e := range r.Entries {
+		if e.slot.Key != "" && want.Of(e.slot).Value == keys.Absent && e.Result != string(keys.Add) && s.stage == join.Running {
+			r.Entries[i].Detail = explain.WhyGone(p, s.instance, outcomes, e.slot)
+		}
+	}
 	for _, detail := range whyUndecided(p, s, want) {
 		r.Entries = append(r.Entries, entry{Result: resultUnknown, Detail: detail})
 	}
@@ -142,6 +159,27 @@ func (r *nodeReport) addPlan(p *policy.Policy, s subject) {
 		due, r.tagsAtRest = taggerEntries(p, s)
 		r.Entries = append(r.Entries, due...)
 	}
+}
+
+// notGiven returns the keys under adopt that a Node keeps although nothing gives them.
+func notGiven(p *policy.Policy, want *wanted.Node, planned *v1.Node) []string {
+	var slots []keys.Slot
+	for key := range planned.Labels {
+		slots = append(slots, keys.LabelSlot(key))
+	}
+	for key := range planned.Annotations {
+		slots = append(slots, keys.AnnotationSlot(key))
+	}
+	for _, taint := range planned.Spec.Taints {
+		slots = append(slots, keys.TaintSlot(taint))
+	}
+	found := sets.New[string]()
+	for _, slot := range slots {
+		if w := want.Of(slot); p.Adopted.Match(slot.Key) && w.Value == keys.Absent && !w.Unknown {
+			found.Insert(slot.Key)
+		}
+	}
+	return sets.List(found)
 }
 
 // whyUndecided says why a plan leaves some keys as they are.
@@ -182,7 +220,7 @@ func entriesOf(outcomes []wanted.Outcome, changes []keys.Change) []entry {
 		entries = append(entries, e)
 	}
 	for _, change := range changes {
-		entries = append(entries, entry{Kind: change.Kind, Target: change.Target(), Old: change.Old(), Result: string(change.Action())})
+		entries = append(entries, entry{Kind: change.Kind, Target: change.Target(), Old: change.Old(), Result: string(change.Action()), slot: change.Slot})
 	}
 	return entries
 }
@@ -190,22 +228,26 @@ func entriesOf(outcomes []wanted.Outcome, changes []keys.Change) []entry {
 // planDocument is the output of plan and of cleanup.
 type planDocument struct {
 	Nodes []nodeReport `json:"nodes"`
-	// Disruptions is set if the configuration does not approve all that a plan would disrupt.
-	Disruptions *disruptions `json:"disruptions,omitempty"`
+	review
+}
+
+// rowEntries returns the Node's entries, after one for each reason why it cannot be planned as usual.
+func (r nodeReport) rowEntries() (entries []entry) {
+	if r.Unknown != "" {
+		entries = append(entries, entry{Result: resultUnknown, Detail: r.Unknown})
+	}
+	if r.Identity != "" {
+		entries = append(entries, entry{Result: string(wanted.IdentityMismatch), Detail: r.Identity})
+	}
+	return append(entries, r.Entries...)
 }
 
 func (d planDocument) rows() [][]string {
 	var rows [][]string
 	for _, r := range d.Nodes {
-		if r.Unknown != "" {
-			rows = append(rows, []string{r.Node, "-", "-", "unknown: " + r.Unknown})
-		}
-		if r.Identity != "" {
-			rows = append(rows, []string{r.Node, "-", "-", string(wanted.IdentityMismatch) + ": " + r.Identity})
-		}
-		for _, e := range r.Entries {
+		for _, e := range r.rowEntries() {
 			result := e.result()
-			if e.Result == resultUnknown || e.Result == resultKept {
+			if e.Result == resultUnknown || e.Result == resultKept || e.Result == string(wanted.IdentityMismatch) && e.Target == "" {
 				result += ": " + e.Detail
 			}
 			rows = append(rows, []string{r.Node, e.source(), e.yields(), result})

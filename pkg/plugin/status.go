@@ -18,6 +18,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/version"
@@ -27,7 +28,8 @@ import (
 const statusWidth = 82
 
 func newStatusCommand(o *options) *cobra.Command {
-	return &cobra.Command{
+	var timeout time.Duration
+	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the controller and the fleet on one screen",
 		Long: `Show the controller and the fleet on one screen.
@@ -35,9 +37,22 @@ func newStatusCommand(o *options) *cobra.Command {
 It needs no AWS credentials. The exit code is 1 if something needs a person: no
 leader, a second release, a hold that cannot be armed, a pause, a failing AWS call, or a
 Warning on a Node other than for a bad tag or a rebuilt record. It looks in every
-namespace that you may list, or else in kube-system, unless --namespace names one.`,
+namespace that you may list, or else in kube-system, unless --namespace names one.
+
+With --wait, it first waits until every Node has the running configuration, and the exit
+code then says only whether that was reached. It does not wait out a pause.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			var obstacle string
+			if timeout < 0 {
+				return errors.New("--wait must not be negative")
+			}
+			if timeout > 0 {
+				var err error
+				if obstacle, err = o.waitUntilApplied(cmd, timeout); err != nil {
+					return err
+				}
+			}
 			kube, found, err := o.requireStatus(cmd)
 			if err != nil {
 				return err
@@ -46,12 +61,17 @@ namespace that you may list, or else in kube-system, unless --namespace names on
 			if err := o.output.print(cmd.OutOrStdout(), doc); err != nil {
 				return err
 			}
-			if len(doc.Attention) > 0 {
+			if obstacle != "" {
+				return errors.New("not every Node has the running configuration: " + obstacle)
+			}
+			if timeout == 0 && len(doc.Attention) > 0 {
 				return exitCode(1)
 			}
 			return nil
 		},
 	}
+	cmd.Flags().DurationVar(&timeout, "wait", 0, "How long to wait until every Node has the running configuration, such as 5m.")
+	return cmd
 }
 
 // requireStatus returns at least one status, and the first can be read.
@@ -192,7 +212,11 @@ func (v overview) describe(section func(heading string, texts ...string)) {
 	if v.Labeler {
 		section("Hold:", v.hold()...)
 		section("Limit:", v.limits()...)
+		section("Used:", v.used()...)
 		section("Nodes:", v.nodes())
+		if held := v.Held; held.Nodes > 0 {
+			section("Held:", fmt.Sprintf("%s; see: kubectl node-labeler explain %s", countNodes(held.Nodes), held.Example))
+		}
 	}
 	section("AWS calls:", v.calls()...)
 	var waiting, warnings []string
@@ -214,6 +238,10 @@ func (v overview) notes() (notes []string) {
 	if v.Unadopted > 0 {
 		notes = append(notes, fmt.Sprintf("On %s, a planned key is someone else's, and so would outlive its tag. kubectl node-labeler plan shows which, "+
 			"and nodeLabeler.adopt takes it over.", countNodes(v.Unadopted)))
+	}
+	if n := v.Untainted; n.Nodes > 0 {
+		notes = append(notes, fmt.Sprintf("A planned taint is missing from %s, and the labeler will not add it; see: kubectl node-labeler explain %s",
+			countNodes(n.Nodes), n.Example))
 	}
 	// A Node that has not been read may still be due for any of them.
 	if len(v.IdleApprovals) > 0 && v.Nodes[status.Unknown] == 0 {
@@ -311,6 +339,20 @@ func (v overview) limits() []string {
 	}
 	if r.IsLost(time.Now()) {
 		lines = append(lines, "the last leader's status was lost, so none may be for 10 minutes after "+r.LostAt.Format(time.RFC3339))
+	}
+	return lines
+}
+
+// used says how many Nodes count against the limits, for each kind that has any.
+func (v overview) used() (lines []string) {
+	for _, kind := range plan.Disruptions {
+		count := v.Rollout.Counts[kind]
+		text := fmt.Sprintf("%s had a %s lately", countNodes(count.Used(time.Now())), kind)
+		if len(count.Waiting) > 0 {
+			lines = append(lines, fmt.Sprintf("%s, and that kind is paused for %s", text, countNodes(len(count.Waiting))))
+		} else if count.Used(time.Now()) > 0 {
+			lines = append(lines, text)
+		}
 	}
 	return lines
 }

@@ -46,6 +46,8 @@ type demo struct {
 	cluster *harness.Cluster
 	aws     *fakeaws.Server
 	plugin  string
+	// policyFlags are those of the running controller.
+	policyFlags []string
 }
 
 func main() {
@@ -89,17 +91,17 @@ func run(ctx context.Context, keep bool) error {
 	d := demo{cluster: cluster, aws: fakeaws.Start(), plugin: plugin}
 	defer d.aws.Close()
 
-	policyFlags := []string{
-		"--node-labeler-allowed-prefixes=node-role.kubernetes.io/", "--node-labeler-cluster-autoscaler-tags",
-		"--node-labeler-resync-period=2s",
-	}
 	config, err := joinRecipes(root, cluster.Dir, "cost-by-type.yaml", "maintenance.yaml")
 	if err != nil {
 		return err
 	}
+	d.policyFlags = []string{
+		"--node-labeler-allowed-prefixes=node-role.kubernetes.io/", "--node-labeler-cluster-autoscaler-tags",
+		"--node-labeler-resync-period=2s", "--node-labeler-config=" + config,
+	}
 	flags := harness.StockFlags(slices.Concat(
 		[]string{"--controllers=*,node-labeler,instance-tagger", "--feature-gates=NodeLabeler=true,InstanceTagger=true"},
-		policyFlags, []string{"--node-labeler-config=" + config})...)
+		d.policyFlags)...)
 	fmt.Println("aws-cloud-controller-manager \\\n  " + strings.ReplaceAll(strings.Join(flags, " \\\n  "), cluster.Dir+"/", ""))
 	manager, err := cluster.StartManager(ctx, binary, fakeaws.Env(d.aws.URL()), flags...)
 	if err != nil {
@@ -188,7 +190,10 @@ func (d demo) show(ctx context.Context) error {
 	if err := d.showMistake(ctx); err != nil {
 		return err
 	}
-	return d.showRetirement(ctx, instances[0])
+	if err := d.showRetirement(ctx, instances[0]); err != nil {
+		return err
+	}
+	return d.showGate(ctx, instances[1])
 }
 
 // showStatus prints the status once it has the text.

@@ -105,6 +105,7 @@ func TestTerraformModule(t *testing.T) {
 		"nodeLabeler: {clusterAutoscalerTags: true, allowedPrefixes: [example.com, a/, b/c-*, team, 'd*, e'], importTags: [A, 'B?=b'], policy: null}",
 		`nodeLabeler: {policy: "{apiVersion: tags.ec2.aws.amazon.com/v1alpha1, kind: NodeLabelerConfiguration, nodegroupTags: true, importTags: A}"}`,
 		"nodeLabeler: {policy: {rules: [{labels: {a: '${cluster-tag:Env}', b: '${hypervisor}'}}]}}",
+		"nodeLabeler: {policy: {rules: {gone: null, a: {labels: {a: '${cluster-tag:Env}'}}, b: {match: {'subnet-tag:Tier': x}, taints: [{key: b, effect: NoSchedule}]}}}}",
 		"instanceTagger: {enabled: false, labels: [a], inheritTags: [b]}",
 		"instanceTagger: {enabled: true, labels: [a, 'b=c*'], inheritTags: ['k*', Team], resources: [instance, volume]}",
 		"instanceTagger: {enabled: true, inheritTags: ['*'], resources: [network-interface]}",

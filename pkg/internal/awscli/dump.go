@@ -27,11 +27,14 @@ type Dump struct {
 	Truncated bool
 	// seen has the sources whose output was among the files, even if it was empty.
 	seen sets.Set[*facts.Source]
+	// addKubernetes takes the JSON of an object that kubectl has printed.
+	addKubernetes func([]byte) error
 }
 
-// NewDump returns an empty Dump that keeps the facts which the policy uses.
-func NewDump(p *policy.Policy) *Dump {
-	d := &Dump{policy: p, Answers: map[*facts.Source]facts.Answers{}, seen: sets.New[*facts.Source]()}
+// NewDump returns an empty Dump that keeps the facts which the policy uses. It hands on the JSON of
+// each Kubernetes object in the files.
+func NewDump(p *policy.Policy, addKubernetes func([]byte) error) *Dump {
+	d := &Dump{policy: p, addKubernetes: addKubernetes, Answers: map[*facts.Source]facts.Answers{}, seen: sets.New[*facts.Source]()}
 	for _, source := range facts.All {
 		d.Answers[source] = facts.Answers{}
 	}
@@ -55,8 +58,17 @@ func (d *Dump) add(e element, from *facts.Source) error {
 	if err != nil {
 		return err
 	}
-	if fields != nil {
+	data, isJSON := e.(jsonElement)
+	switch {
+	case fields == nil:
+	case from != nil || fields.get("apiVersion") == nil:
 		return d.addObject(fields, from)
+	case !isJSON:
+		return errors.New("this is a Kubernetes object in YAML; save it with kubectl get -o json")
+	case fields.get("items") != nil:
+		return d.add(fields.get("items"), nil)
+	default:
+		return d.addKubernetes(data)
 	}
 	for _, item := range items {
 		if err := d.add(item, from); err != nil {
@@ -104,8 +116,10 @@ func likeliestSource(o object) (likeliest *facts.Source) {
 func (d *Dump) addThing(source *facts.Source, o object) error {
 	// Only the state's name matters, and a --query often flattens it to just that.
 	if state := o.get("State"); state != nil {
-		if _, fields, err := state.children(); err == nil && fields.get("Name") != nil {
-			state = fields.get("Name")
+		if _, fields, err := state.children(); err == nil && fields != nil {
+			if state = fields.get("Name"); state == nil {
+				return errors.New("State.Name is missing or null, and the AWS CLI always writes it")
+			}
 		}
 		o["state"] = state.under("name")
 	}

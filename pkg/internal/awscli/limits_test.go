@@ -13,7 +13,7 @@ import (
 )
 
 func TestInputPastALimitIsRefused(t *testing.T) {
-	add := func(r io.Reader) error { return NewDump(&policy.Policy{}).Add(r) }
+	add := func(r io.Reader) error { return NewDump(&policy.Policy{}, nil).Add(r) }
 	var wide strings.Builder
 	for i := range maxDumpFields + 1 {
 		fmt.Fprintf(&wide, "field%d: x\n", i)

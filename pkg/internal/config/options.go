@@ -142,6 +142,9 @@ func (o *Options) Load() (*policy.Policy, error) {
 		DryRun:         o.DryRun,
 	}}
 	found.add(fmt.Sprintf("--%s: %q", policy.FlagStartupTaint, o.StartupTaint), keys.CheckStartupTaint(o.StartupTaint))
+	if strings.Contains(o.ClusterID, "${") {
+		found.add(fmt.Sprintf("--%s: %q", policy.FlagClusterID, o.ClusterID), errors.New("this variable has not been substituted; run the values through flux envsubst first, or write the ID"))
+	}
 	var err error
 	p.MaxDisruption, err = policy.ParseLimit(o.MaxDisruption)
 	found.add(fmt.Sprintf("--%s: %q", policy.FlagMaxDisruption, o.MaxDisruption), err)

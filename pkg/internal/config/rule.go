@@ -4,8 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
@@ -17,14 +22,45 @@ const (
 	maxAnnotationLength = 16 << 10
 )
 
-func (p *draft) addRules(list value, s rules.Scope) {
+// rulesIn yields the rules of a list as they come. It yields those of a map in the order of their
+// names, and leaves out any that is null.
+func rulesIn(all value) iter.Seq2[string, value] {
+	return func(yield func(string, value) bool) {
+		if all.node.Kind != yaml.MappingNode {
+			for _, item := range all.items() {
+				if !yield("", item) {
+					return
+				}
+			}
+			return
+		}
+		byName := maps.Collect(all.entries())
+		for _, name := range slices.Sorted(maps.Keys(byName)) {
+			if item := byName[name]; item.node.ShortTag() != "!!null" && !yield(name, item) {
+				return
+			}
+		}
+	}
+}
+
+func (p *draft) addRules(all value, s rules.Scope) {
 	pathByName := map[string]string{}
-	for _, item := range list.items() {
+	isMap := all.node.Kind == yaml.MappingNode
+	for name, item := range rulesIn(all) {
+		// The path of a rule in a map has its name.
 		rule := rules.Rule{Path: item.path.String()}
+		if isMap && slices.Contains([]string{"name", "match", "labels", "annotations", "taints"}, name) {
+			item.check(errors.New("this is a field of a rule; start the rule with a dash, or put it under a name"))
+			continue
+		}
+		_, err := parseRuleName(name)
+		item.check(err)
 		before := len(*item.doc.found)
 		item.fields(map[string]func(value){
 			"name": func(v value) {
-				if rule.Name, _ = parse(v, parseRuleName); rule.Name != "" && pathByName[rule.Name] != "" {
+				if isMap {
+					v.check(errors.New("a rule in a map is named by its key; take this field out"))
+				} else if rule.Name, _ = parse(v, parseRuleName); rule.Name != "" && pathByName[rule.Name] != "" {
 					v.check(fmt.Errorf("%s has this name too", pathByName[rule.Name]))
 				}
 				pathByName[rule.Name] = rule.Path
@@ -44,8 +80,15 @@ func (p *draft) addRules(list value, s rules.Scope) {
 }
 
 func parseRuleName(text string) (string, error) {
-	if text = strings.TrimSpace(text); len(text) > maxRuleNameLength || strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return "", fmt.Errorf("a name is one line of at most %d bytes", maxRuleNameLength)
+	text = strings.TrimSpace(text)
+	switch {
+	case len(text) > maxRuleNameLength:
+		return "", fmt.Errorf("a name has at most %d bytes", maxRuleNameLength)
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return "", errors.New("a name is one line, without control characters")
+	}
+	if i := strings.IndexFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }); i >= 0 {
+		return "", fmt.Errorf("a name must not have an invisible character, such as the %U here; some emoji contain one", []rune(text[i:])[0])
 	}
 	return text, nil
 }

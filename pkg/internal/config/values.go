@@ -64,7 +64,7 @@ func (o *Options) ReadAny(path string) (FileKind, error) {
 	}
 	documents, err := parseDocuments(o.file.data)
 	if err == nil && len(documents) == 0 {
-		err = errEmptyFile
+		err = errors.New("the file is empty")
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
@@ -248,7 +248,12 @@ func (o *Options) takePolicyValue(v value) {
 	}
 	o.file = &source{name: v.file, node: v.node, path: v.path, origins: v.doc.origins, headless: true}
 	for name, field := range v.members() {
-		if FileShapes()[name] != ShapeBool {
+		switch shape := FileShapes()[name]; {
+		case shape == ShapeRules && field.node.Kind == yaml.MappingNode:
+			for _, rule := range rulesIn(field) {
+				o.checkQuoted(rule, rule.node, []string{name})
+			}
+		case shape != ShapeBool:
 			o.checkQuoted(field, field.node, []string{name})
 		}
 	}

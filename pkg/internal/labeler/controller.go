@@ -82,8 +82,8 @@ type Controller struct {
 	// for each approved change, the Nodes that are still to get it.
 	unadopted     int
 	dueByApproval []int
-	// spared has the Nodes that are left for the labeler's own pods.
-	spared sets.Set[string]
+	// These have the Nodes with the remarks of the same names.
+	spared, held, untainted sets.Set[string]
 
 	// Set by Run.
 	client    kubernetes.Interface
@@ -96,7 +96,7 @@ func New(config Config) (*Controller, error) {
 	c.queue = newQueue(c.isHeld)
 	c.Brake = rollout.New(rollout.LimitsOf(c.Policy), brakeFleet{c}, clock.RealClock{})
 	c.pools = newPools(c.Policy.ResyncPeriod, func(name string) { c.queue.AddAfter(name, wakeDelay) })
-	c.spared = sets.New[string]()
+	c.spared, c.held, c.untainted = sets.New[string](), sets.New[string](), sets.New[string]()
 	c.counts, c.dueByApproval = map[status.NodeState]int{}, make([]int, len(c.Policy.Approved))
 	for _, state := range status.NodeStates {
 		c.Metrics.Nodes.WithLabelValues(string(state))

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
@@ -31,6 +32,9 @@ type remarks struct {
 	theirs bool
 	// spared is set if the Node is left for the labeler's own pods.
 	spared bool
+	held   bool
+	// untainted is set if the Node lacks a planned taint, and will not get it from the labeler.
+	untainted bool
 	// approved has the planned changes that the configuration approves.
 	approved []policy.Edit
 }
@@ -40,7 +44,11 @@ func (c *Controller) count(d decision, p permit, done result, outcomes []wanted.
 	state.counted.wasHeld = state.counted.wasHeld || d.held
 	c.countHeld(state, d.held && !c.Policy.DryRun)
 	c.countSkipped(state, outcomes)
-	r := remarks{theirs: slices.ContainsFunc(outcomes, wanted.Outcome.WantsAdopting), spared: len(p.spared) > 0}
+	r := remarks{theirs: slices.ContainsFunc(outcomes, wanted.Outcome.WantsAdopting), spared: len(p.spared) > 0, held: state.counted.held}
+	r.untainted = slices.ContainsFunc(outcomes, func(o wanted.Outcome) bool {
+		isRefused := o.Verdict == wanted.LeftAlone || o.Verdict == wanted.WouldEvict
+		return o.Kind == keys.Taint && isRefused && keys.ValueOn(d.node, o.Slot) == keys.Absent
+	})
 	for _, step := range d.steps {
 		if step.Reason == plan.Approved {
 			r.approved = append(r.approved, step.Edit())
@@ -86,11 +94,16 @@ func (c *Controller) countForStatus(state *nodeState, next remarks) {
 	add(-1)
 	state.counted.remarks = next
 	add(+1)
-	if next.spared {
-		c.spared.Insert(state.name)
-	} else {
-		c.spared.Delete(state.name)
+	include := func(nodes sets.Set[string], included bool) {
+		if included {
+			nodes.Insert(state.name)
+		} else {
+			nodes.Delete(state.name)
+		}
 	}
+	include(c.spared, next.spared)
+	include(c.held, next.held)
+	include(c.untainted, next.untainted)
 }
 
 // Describe fills in the labeler's part of the status.
@@ -100,6 +113,7 @@ func (c *Controller) Describe(s *status.Status) {
 	s.Nodes, s.Unadopted = maps.Clone(c.counts), c.unadopted
 	maps.DeleteFunc(s.Nodes, func(_ status.NodeState, n int) bool { return n == 0 })
 	s.Spared = strings.Join(sets.List(c.spared), ", ")
+	s.Held, s.Untainted = status.SampleOf(c.held), status.SampleOf(c.untainted)
 	s.Rollout.Installing = s.Rollout.Installing && !c.hasLabelled.Load()
 	for i, entry := range c.Policy.Approved {
 		if c.dueByApproval[i] == 0 && !c.Policy.DryRun {

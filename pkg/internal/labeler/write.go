@@ -104,7 +104,7 @@ func (c *Controller) succeed(d decision, p permit, whole plan.Write, state *node
 		done.standing = status.Paused
 	case d.want.Identity != nil:
 		done.standing = status.Mismatch
-	case !isComplete:
+	case !isComplete, c.Policy.DryRun && len(plan.Changes(d.steps)) > 0:
 		done.standing = status.Pending
 	}
 	return done

@@ -89,8 +89,7 @@ type Answer struct {
 // Report takes all the Steps that are planned for a running Node, in place of the last ones. It is
 // called with none for a Node that is gone. factsUnread is set if Marks may be missing from them.
 func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer {
-	disruptions := plan.Filter(steps, func(step plan.Step) bool { return step.Reason == plan.Disrupt })
-	verdicts, isLost := b.ask(name, disruptions, factsUnread)
+	verdicts, isLost := b.ask(name, disruptionsIn(steps), factsUnread)
 
 	var answer Answer
 	for _, step := range steps {
@@ -143,11 +142,9 @@ func (b *Brake) Restore(stored State) {
 	for kind, count := range b.state.Counts {
 		stored.Counts[kind] = stored.Counts[kind].merged(count)
 	}
-	for _, inherited := range []map[Digest]Digest{stored.Waiting, stored.Approved} {
-		for node, changes := range inherited {
-			if b.requests[node] == nil {
-				b.requests[node] = inheritedRequest(changes)
-			}
+	for node, inherited := range stored.inheritedRequests() {
+		if b.requests[node] == nil {
+			b.requests[node] = inherited
 		}
 	}
 	b.state = stored

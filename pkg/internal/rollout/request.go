@@ -26,9 +26,19 @@ type request struct {
 	unheard []plan.Disruption
 }
 
-// inheritedRequest stands for a Node that a former leader left waiting or approved.
-func inheritedRequest(changes Digest) *request {
-	return &request{digest: changes, unheard: plan.Disruptions}
+// inheritedRequests stand for the Nodes that a former leader left waiting or approved.
+func (s State) inheritedRequests() map[Digest]*request {
+	requests := map[Digest]*request{}
+	for _, nodes := range []map[Digest]Digest{s.Approved, s.Waiting} {
+		for node, changes := range nodes {
+			requests[node] = &request{digest: changes, unheard: plan.Disruptions}
+		}
+	}
+	return requests
+}
+
+func disruptionsIn(steps []plan.Step) []plan.Step {
+	return plan.Filter(steps, func(step plan.Step) bool { return step.Reason == plan.Disrupt })
 }
 
 // followedBy returns the request that takes the place of r, or nil if there is none. r may be nil.

@@ -194,6 +194,9 @@ func (s Scope) ParseValueTemplate(text string) (Template, error) {
 	if err != nil {
 		return Template{}, err
 	}
+	if strings.Contains(text, "$${") {
+		return Template{}, fmt.Errorf("invalid value %q: $${ is Flux's escape for ${; run the file through flux envsubst first, or write ${", text)
+	}
 	if err := keys.CheckValue(t.Sample()); err != nil {
 		return Template{}, fmt.Errorf("invalid value %q: %w", text, err)
 	}

@@ -8,8 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
@@ -64,6 +66,24 @@ type Status struct {
 	IdleApprovals []string `json:"idleApprovals,omitempty"`
 	// Spared names the Node that does not get a taint, because the labeler's pods have no other to run on.
 	Spared string `json:"spared,omitempty"`
+	// Held has the Nodes that are held, whatever their state.
+	Held Sample `json:"held,omitzero"`
+	// Untainted has the Nodes that lack a planned taint, and will not get it from the labeler.
+	Untainted Sample `json:"untainted,omitzero"`
+}
+
+// Sample is a number of Nodes, with the first of them by name.
+type Sample struct {
+	Nodes   int    `json:"nodes"`
+	Example string `json:"example"`
+}
+
+// SampleOf returns that of the named Nodes.
+func SampleOf(names sets.Set[string]) Sample {
+	if names.Len() == 0 {
+		return Sample{}
+	}
+	return Sample{Nodes: names.Len(), Example: slices.Min(names.UnsortedList())}
 }
 
 // Rollout is the part of the Status that the next leader takes over.
