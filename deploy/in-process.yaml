@@ -133,11 +133,6 @@ rules:
   resources: [configmaps]
   resourceNames: [cloud-controller-manager-status]
   verbs: [get, create, patch]
-# The other mode's status, whose disruption limit still applies if the values that set the mode are lost.
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [aws-node-labeler-status]
-  verbs: [get]
 ---
 # Source: aws-node-labeler/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

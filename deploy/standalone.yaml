@@ -123,11 +123,6 @@ rules:
   resources: [configmaps]
   resourceNames: [aws-node-labeler-status]
   verbs: [get, create, patch]
-# The other mode's status, whose disruption limit still applies if the values that set the mode are lost.
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [cloud-controller-manager-status]
-  verbs: [get]
 # To arm the hold.
 - apiGroups: [""]
   resources: [serviceaccounts]

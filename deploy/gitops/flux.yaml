@@ -34,7 +34,6 @@ spec:
       region: us-east-1   # REPLACE
     nodeLabeler:
       clusterID: prod   # REPLACE with the EKS cluster's name
-      maxPoolDisruption: 50%
       approvedChanges: []
       policy:
         rules:

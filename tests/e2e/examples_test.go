@@ -39,7 +39,9 @@ func TestExamples(t *testing.T) {
 			e.must(err)
 			e.plugin("validate", path).ok(t)
 			template := e.install(string(values), "--set=nodeLabeler.clusterID="+fakeaws.ClusterID)
-			contains(t, strings.Join(template.Spec.Containers[0].Args, " "), "--node-labeler-max-disruption=10%")
+			if args := strings.Join(template.Spec.Containers[0].Args, " "); strings.Contains(args, "-disruption=") {
+				t.Errorf("the example departs from the default limits: %s", args)
+			}
 
 			node := harness.NodeFor(e.launch(nil), first.taints...)
 			maps.Copy(node.Labels, first.labels)

@@ -21,4 +21,3 @@ args:
 - --configure-cloud-routes=false
 nodeLabeler:
   clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
-  maxPoolDisruption: 50%

@@ -10,7 +10,6 @@ image:
 hostNetworking: true
 nodeLabeler:
   clusterID: prod   # REPLACE with the EKS cluster's name
-  maxPoolDisruption: 50%
   policy:
     rules:
     - name: eni-config

@@ -5,7 +5,6 @@ image:
   repository: registry.example.com/aws-node-labeler   # REPLACE with REGISTRY/aws-node-labeler
 nodeLabeler:
   clusterID: prod   # REPLACE with the EKS cluster's name
-  maxPoolDisruption: 50%
   policy:
     # These rules fill the ROLES column of kubectl get nodes. Replace them with your own.
     rules:

@@ -30,4 +30,3 @@ standalone:
   - {key: node-role.kubernetes.io/control-plane, operator: Exists}
 nodeLabeler:
   clusterID: prod   # REPLACE with the cluster's name, such as prod.example.com
-  maxPoolDisruption: 50%

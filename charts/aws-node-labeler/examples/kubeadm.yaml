@@ -8,4 +8,3 @@ image:
 hostNetworking: true
 nodeLabeler:
   clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
-  maxPoolDisruption: 50%

@@ -17,4 +17,3 @@ tolerations:
 - {key: CriticalAddonsOnly, operator: Exists}
 nodeLabeler:
   clusterID: prod   # REPLACE with the ID in the instances' tag kubernetes.io/cluster/ID
-  maxPoolDisruption: 50%

@@ -85,11 +85,6 @@ metadata:
   resources: [configmaps]
   resourceNames: [{{ include "labeler.leaseName" . }}-status]
   verbs: [get, create, patch]
-# The other mode's status, whose disruption limit still applies if the values that set the mode are lost.
-- apiGroups: [""]
-  resources: [configmaps]
-  resourceNames: [{{ without (list "aws-node-labeler-status" "cloud-controller-manager-status") (print (include "labeler.leaseName" .) "-status") | join ", " }}]
-  verbs: [get]
 {{- if include "labeler.holdIsChosen" . }}
 # To arm the hold.
 - apiGroups: [""]
