@@ -23,7 +23,11 @@ func (o *options) waitUntilApplied(cmd *cobra.Command, timeout time.Duration) (o
 		return "", err
 	}
 	obstacle = "the API server has not answered"
-	err = wait.PollUntilContextTimeout(cmd.Context(), waitInterval, timeout, true, func(ctx context.Context) (bool, error) {
+	// A deadline would not do, since client-go refuses a request that it thinks would end too late.
+	ctx, cancel := context.WithCancel(cmd.Context())
+	defer cancel()
+	defer time.AfterFunc(timeout, cancel).Stop()
+	err = wait.PollUntilContextCancel(ctx, waitInterval, true, func(ctx context.Context) (bool, error) {
 		latest, isFinal, err := obstacleToApplied(ctx, kube, *o.kube.Namespace)
 		switch {
 		case err == nil:
