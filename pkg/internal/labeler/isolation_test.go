@@ -81,3 +81,39 @@ func TestNoExecuteComesBackInAPoolThatHasItInBothForms(t *testing.T) {
 		}
 	})
 }
+
+func TestFloodedNodeGetsNoNewValueWithoutItsTaint(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		const rules = `rules:
+- {match: {'tag:Pool': open}, labels: {` + pci + `: old}}
+- {match: {'tag:Pool': pci}, labels: {` + pci + `: x}, taints: [{key: pci, effect: NoSchedule}]}`
+		forbidLabelAlone(b, "x")
+		r := standalone(b, unlimited(allowPCI, rules)...)
+		moved, ids := r.joinMany(1, fakeaws.Instance{Tags: fakeaws.Tags{"Pool": "open"}})
+
+		b.Cluster.Flood(true)
+		b.AWS.Tag(ids[0], fakeaws.Tags{"Pool": "pci"})
+		r.have(moved, pci+"=old", 0, 0)
+		b.Cluster.Flood(false)
+		r.have(moved, pci+"=x", 1, 0)
+	})
+}
+
+func TestIsolationLabelBringsItsNoExecuteAsNoSchedule(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		forbidLabelAlone(b, "x")
+		r, old := fleetOf20(b)
+		r = r.restart(with("rules: [{labels: {" + pci + ": x}, taints: [{key: pci, effect: NoExecute}]}]")...)
+		r.have(old, pci+"=x", 2, 18)
+		r.have(old, "pci:NoSchedule", 2, 18)
+		r.have(old, "pci:NoExecute", 0, 18)
+		joined := r.grow("web", 10)
+		r.have(joined, "pci:NoExecute", 10, 18)
+
+		b.Log("the revert is an undo, on the old Nodes and on the new")
+		r = r.restart(with()...)
+		r.have(old, "pci:NoSchedule", 0, 0)
+		r.have(joined, "pci:NoExecute", 0, 0)
+		r.have(append(old, joined...), pci+"=x", 0, 0)
+	})
+}

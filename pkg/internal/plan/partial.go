@@ -18,19 +18,6 @@ func Revokes(steps []Step) bool {
 	return slices.ContainsFunc(Changes(steps), func(c keys.Change) bool { return c.Kind != keys.Taint && c.From != keys.Absent })
 }
 
-// ExceptTaints leaves out the Steps of the taints that drop chooses. If one of those sets a taint, it
-// also leaves out new isolation labels, since a Node must not have such a label without its taint.
-func ExceptTaints(steps []Step, drop func(Step) bool) []Step {
-	isDropped := func(s Step) bool { return s.Kind == keys.Taint && drop(s) }
-	lacksTaint := slices.ContainsFunc(steps, func(s Step) bool { return isDropped(s) && s.setsValue() })
-	return Filter(steps, func(s Step) bool {
-		grantsIsolation := s.IsIsolationLabel() && s.From == keys.Absent && s.setsValue()
-		return !isDropped(s) && (!lacksTaint || !grantsIsolation)
-	})
-}
-
-func (s Step) setsValue() bool { return !s.IsNoOp() && s.To != keys.Absent }
-
 // Write is a Node to be written, with the Steps that lead to it and the Ledger that follows from it.
 type Write struct {
 	Node   *v1.Node

@@ -9,9 +9,10 @@ import (
 )
 
 // A running Node never gets a NoExecute taint, which would evict its pods. Where it should have one,
-// the NoSchedule taint of the same key stands in for it, in two cases:
+// the NoSchedule taint of the same key stands in for it, in three cases:
 //
 //   - The Node lost the NoExecute by mistake. It is then weakened, and the labeler adds the NoSchedule.
+//   - The NoExecute is new, and comes with an isolation label. It is then weakened too.
 //   - A NoSchedule was tightened to NoExecute. The labeler then keeps the NoSchedule.
 
 // setTaint gives a taint its wanted value.
@@ -26,9 +27,14 @@ func (p planner) setTaint(at position) Step {
 	case !isOwn && at.has != keys.Absent:
 		return at.remember(Accept, passed).refusing(wanted.LeftAlone, "the Node has a taint with this key and effect from elsewhere, which stays")
 	case evicts && p.isWeakened(entry.Slot):
-		passed.Weakened, passed.Note = true, nil
+		passed.Weakened = true
+		if p.wasLost(entry.Slot) {
+			passed.Note = nil
+		} else if !entry.Weakened {
+			passed.Note = p.newNote(at)
+		}
 		return at.remember(Record, passed).refusing(wanted.Weakened,
-			"the Node lost this taint by mistake, and it would evict pods now, so the Node has it as NoSchedule; add the NoExecute with kubectl taint, or replace the Node")
+			"the taint would evict pods, so the Node has it as NoSchedule; add the NoExecute with kubectl taint, or replace the Node")
 	case entry.Owner == record.Others:
 		return at.stay().refusing(wanted.LeftAlone, "someone removed this taint, or it is a NoExecute that came after the Node opened; add it with kubectl taint")
 	case evicts:
@@ -46,14 +52,20 @@ func (p planner) missingNoExecute(slot keys.Slot) (strong keys.Slot, missing boo
 	return strong, slot.Effect == v1.TaintEffectNoSchedule && keys.ValueOn(p.node, strong) == keys.Absent
 }
 
-// isWeakened reports whether a running Node lacks a NoExecute taint because of a mistake: the
-// labeler has lately removed it or its stand-in, or the Node opened while it was not wanted.
+// isWeakened reports whether a running Node is to have a stand-in for a NoExecute taint that it lacks.
 func (p planner) isWeakened(strong keys.Slot) bool {
+	entry := p.ledger.of(strong)
+	isNew := entry.Owner == record.Nobody && p.want.Of(strong).Value != keys.Absent
+	return entry.Weakened || p.wasLost(strong) || isNew && p.gainsIsolation()
+}
+
+// wasLost reports whether a running Node lacks a NoExecute taint because of a mistake: the labeler
+// has lately removed it or its stand-in, or the Node opened while it was not wanted.
+func (p planner) wasLost(strong keys.Slot) bool {
 	wasRemoved := func(entry record.Entry) bool {
 		return entry.Owner == record.Nobody && entry.Note != nil && entry.Note.Was != keys.Absent
 	}
-	entry := p.ledger.of(strong)
-	return entry.Weakened || wasRemoved(entry) || wasRemoved(p.ledger.of(strong.WithEffect(v1.TaintEffectNoSchedule)))
+	return wasRemoved(p.ledger.of(strong)) || wasRemoved(p.ledger.of(strong.WithEffect(v1.TaintEffectNoSchedule)))
 }
 
 // wantOf returns what a Slot should hold. A stand-in is wanted as its NoExecute is.
