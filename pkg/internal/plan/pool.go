@@ -25,11 +25,13 @@ type Peer struct {
 
 	ledger Ledger
 	// offers has the Slots that the Node has noted, or that wait for a change that would be noted.
-	offers map[keys.Slot]offer
+	// It is sorted by Slot. A map would take many times the memory, on each of thousands of Nodes.
+	offers []offer
 }
 
 // offer is a Note, with the value that is wanted in place of what it says.
 type offer struct {
+	slot   keys.Slot
 	wanted keys.Value
 	note   *record.Note
 }
@@ -38,24 +40,23 @@ type offer struct {
 // not yet applied.
 func PeerOf(want *wanted.Node, ledger Ledger, waiting []Step) Peer {
 	peer := Peer{ledger: ledger}
-	add := func(entry record.Entry) {
-		if entry.Note == nil || entry.Note.Kind == record.ByHand {
-			return
-		}
-		if peer.offers == nil {
-			peer.offers = map[keys.Slot]offer{}
-		}
-		peer.offers[entry.Slot] = offer{wanted: want.Of(entry.Slot).Value, note: entry.Note}
-	}
-	for _, entry := range ledger.entries {
-		add(entry)
-	}
-	for _, step := range waiting {
-		if step.Reason == Disrupt {
-			add(step.Entry)
+	willBeNoted := Filter(waiting, func(s Step) bool { return s.Reason == Disrupt && isOffered(s.Entry) })
+	for _, entry := range ledger.with(willBeNoted).entries {
+		if isOffered(entry) {
+			peer.offers = append(peer.offers, offer{slot: entry.Slot, wanted: want.Of(entry.Slot).Value, note: entry.Note})
 		}
 	}
 	return peer
+}
+
+func isOffered(entry record.Entry) bool {
+	return entry.Note != nil && entry.Note.Kind != record.ByHand
+}
+
+// offerOf is for a Slot that is among the Peer's offers.
+func (p Peer) offerOf(slot keys.Slot) offer {
+	i, _ := slices.BinarySearchFunc(p.offers, slot, func(o offer, slot keys.Slot) int { return o.slot.Compare(slot) })
+	return p.offers[i]
 }
 
 // HasOffers reports whether the Node has any Note for others to take.
@@ -63,7 +64,7 @@ func (p Peer) HasOffers() bool { return len(p.offers) > 0 }
 
 // OffersTheSame reports whether two Peers have Notes for the same values.
 func (p Peer) OffersTheSame(other Peer) bool {
-	return maps.EqualFunc(p.offers, other.offers, func(a, b offer) bool { return a.wanted == b.wanted })
+	return slices.EqualFunc(p.offers, other.offers, func(a, b offer) bool { return a.slot == b.slot && a.wanted == b.wanted })
 }
 
 // hasUnnoted reports whether the Node has the value, and has no Note of having had another.
@@ -108,15 +109,15 @@ func WithPoolNotes(steps []Step, want *wanted.Node, ledger Ledger, node *v1.Node
 func peersOffering(want *wanted.Node, older []Peer, undo record.Span) map[keys.Slot][]*Peer {
 	offering := map[keys.Slot][]*Peer{}
 	for i := range older {
-		for slot, o := range older[i].offers {
-			if w := want.Of(slot); w.Value == o.wanted && !w.Unknown && undo.Has(o.note) {
-				offering[slot] = append(offering[slot], &older[i])
+		for _, o := range older[i].offers {
+			if w := want.Of(o.slot); w.Value == o.wanted && !w.Unknown && undo.Has(o.note) {
+				offering[o.slot] = append(offering[o.slot], &older[i])
 			}
 		}
 	}
 	for slot, peers := range offering {
 		slices.SortFunc(peers, func(a, b *Peer) int {
-			return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.offers[slot].note.At, b.offers[slot].note.At))
+			return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.offerOf(slot).note.At, b.offerOf(slot).note.At))
 		})
 	}
 	return offering
@@ -127,7 +128,7 @@ func peersOffering(want *wanted.Node, older []Peer, undo record.Span) map[keys.S
 // have a Note from before that change, which is not what the pool would go back to.
 func commonestNote(slot keys.Slot, peers []*Peer) *record.Note {
 	given := func(peer *Peer) keys.Value {
-		if note := peer.offers[slot].note; note.Kind != record.Overwritten {
+		if note := peer.offerOf(slot).note; note.Kind != record.Overwritten {
 			return note.Was
 		}
 		return keys.Absent
@@ -136,13 +137,13 @@ func commonestNote(slot keys.Slot, peers []*Peer) *record.Note {
 	for _, peer := range peers {
 		counts[given(peer)]++
 	}
-	return slices.MaxFunc(peers, func(a, b *Peer) int { return counts[given(a)] - counts[given(b)] }).offers[slot].note
+	return slices.MaxFunc(peers, func(a, b *Peer) int { return counts[given(a)] - counts[given(b)] }).offerOf(slot).note
 }
 
 // isVetoed reports whether the value is nothing new in the pool. A Peer that may yet take the same
 // Note does not show that.
 func isVetoed(slot keys.Slot, from *Peer, older []Peer, undo record.Span) bool {
-	value := from.offers[slot].wanted
+	value := from.offerOf(slot).wanted
 	return slices.ContainsFunc(older, func(peer Peer) bool {
 		willTakeIt := peer.MayTakeNotes && peer.Rank > from.Rank
 		return !willTakeIt && peer.hasUnnoted(slot, value, undo)

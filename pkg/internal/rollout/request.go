@@ -1,11 +1,10 @@
 package rollout
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
@@ -18,7 +17,7 @@ type request struct {
 	// covers has the changes as they were first asked for, and digest is their hash. Both stand for as
 	// long as the Node asks for no other change. So a kubelet that makes one of the changes itself
 	// does not spoil an approval.
-	covers sets.Set[keys.Change]
+	covers covers
 	digest Digest
 	since  time.Time
 	// unheard has the kinds for which a former leader left the Node waiting, and about which
@@ -55,22 +54,38 @@ func (r *request) followedBy(name string, steps []plan.Step, factsUnread bool, n
 	if marksUnheard {
 		next.unheard = []plan.Disruption{plan.Mark}
 	}
-	if !slices.ContainsFunc(steps, func(step plan.Step) bool { return !next.covers.Has(coverOf(step)) }) {
+	if !slices.ContainsFunc(steps, func(step plan.Step) bool { return !next.covers.include(step) }) {
 		return &next
 	}
 	lines := make([]string, len(steps))
-	next.covers = sets.New[keys.Change]()
 	for i, step := range steps {
 		lines[i] = step.String()
-		next.covers.Insert(coverOf(step))
 	}
-	next.digest, next.since = DigestOf(strings.Join(lines, "\n")), now
+	next.covers, next.digest, next.since = coversOf(steps), DigestOf(strings.Join(lines, "\n")), now
 	return &next
 }
 
-// coverOf leaves out the old value, which a kubelet may be able to change.
-func coverOf(step plan.Step) keys.Change {
-	return keys.Change{Slot: step.Slot, To: step.To}
+// covers is a sorted set of changes. With thousands of Nodes waiting, a map for each would take
+// megabytes more.
+type covers []keys.Change
+
+func coversOf(steps []plan.Step) covers {
+	all := make(covers, len(steps))
+	for i, step := range steps {
+		all[i] = step.Change
+	}
+	slices.SortFunc(all, compareCovers)
+	return all
+}
+
+func (c covers) include(step plan.Step) bool {
+	_, found := slices.BinarySearchFunc(c, step.Change, compareCovers)
+	return found
+}
+
+// compareCovers leaves out the old value, which a kubelet may be able to change.
+func compareCovers(a, b keys.Change) int {
+	return cmp.Or(a.Compare(b.Slot), cmp.Compare(a.To, b.To))
 }
 
 func (r *request) has(kind plan.Disruption) bool {
