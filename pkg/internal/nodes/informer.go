@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 )
 
 const listPageSize = 100
@@ -46,20 +47,24 @@ func NewSlimInformer(client kubernetes.Interface, _ time.Duration) cache.SharedI
 // more memory.
 func List(ctx context.Context, client kubernetes.Interface, selector string) (*v1.NodeList, error) {
 	all := &v1.NodeList{}
-	options := metav1.ListOptions{Limit: listPageSize, LabelSelector: selector}
-	for {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := client.CoreV1().Nodes().List(ctx, options)
-		if err != nil {
-			return nil, fmt.Errorf("listing Nodes: %w", err)
+		if err == nil {
+			all.ResourceVersion = page.ResourceVersion
 		}
-		for i := range page.Items {
-			slim(&page.Items[i])
-		}
-		all.Items, all.ResourceVersion = append(all.Items, page.Items...), page.ResourceVersion
-		if options.Continue = page.Continue; options.Continue == "" {
-			return all, nil
-		}
+		return page, err
+	})
+	pages.PageSize, pages.PageBufferSize = listPageSize, 0
+	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(object runtime.Object) error {
+		node := object.(*v1.Node)
+		slim(node)
+		all.Items = append(all.Items, *node)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("listing Nodes: %w", err)
 	}
+	return all, nil
 }
 
 func slim(node *v1.Node) {

@@ -2,8 +2,11 @@ package policy
 
 import (
 	"errors"
+	"math"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // Limit is a number of Nodes, such as 5, or a share of them, such as 10%.
@@ -24,17 +27,14 @@ func ParseLimit(text string) (Limit, error) {
 	case percent:
 		return Limit(strconv.Itoa(n) + "%"), nil
 	default:
-		return Limit(strconv.Itoa(n)), nil
+		return Limit(strconv.Itoa(min(n, math.MaxInt32))), nil
 	}
 }
 
 // Of returns how many Nodes the limit allows in a cluster of this size, rounded up.
 func (l Limit) Of(nodes int) int {
-	digits, percent := strings.CutSuffix(string(l), "%")
-	n, _ := strconv.Atoi(digits) // ParseLimit has checked it.
-	if percent {
-		return (n*nodes + 99) / 100
-	}
+	// ParseLimit has checked it.
+	n, _ := intstr.GetScaledValueFromIntOrPercent(new(intstr.Parse(string(l))), nodes, true)
 	return n
 }
 

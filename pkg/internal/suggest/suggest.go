@@ -4,7 +4,6 @@ package suggest
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -33,31 +32,30 @@ func Squeeze(name string) string {
 	return wordMarks.Replace(strings.ToLower(name[:min(len(name), longestName)]))
 }
 
-// LikelyMeant returns the valid names that name is a slip for, or is short for. A name
-// that is merely the least different is left out, since it would do something else.
-func LikelyMeant(name string, valid []string) []string {
+// maxSlip is the most edits that are still taken for a typo.
+const maxSlip = 2
+
+// LikelyMeant returns the valid name that name is a slip for, or else those that it is short for. A
+// name that is merely the least different is left out, since it would do something else.
+func LikelyMeant(name string, valid []string) (meant []string) {
 	name = Squeeze(name)
-	stem := strings.TrimSuffix(name, "s")
-	letters := func(text string) string { return string(slices.Sorted(slices.Values([]rune(text)))) }
-	// A name of the same length is a different word, and no typo, if its first letter
-	// differs (cpu and gpu) or if it has only three letters.
-	sameWord := func(c string) bool {
-		return name != "" && len(c) > 2 && (len(c) != len(name) || c[0] == name[0] && len(c) > 3)
-	}
-	for _, resembles := range []func(candidate string) bool{
-		func(c string) bool { return c == name },
-		func(c string) bool { return len(stem) >= 3 && strings.HasPrefix(c, stem) },
-		func(c string) bool { return sameWord(c) && levenshtein.ComputeDistance(c, name) == 1 },
-		func(c string) bool {
-			return levenshtein.ComputeDistance(c, name) == 2 && (sameWord(c) && len(name) > 6 || letters(c) == letters(name))
-		},
-		func(c string) bool { return len(stem) >= 3 && strings.HasSuffix(c, stem) },
-	} {
-		if meant := slices.DeleteFunc(slices.Clone(valid), func(c string) bool { return !resembles(Squeeze(c)) }); len(meant) > 0 {
-			return meant
+	stem, fewest := strings.TrimSuffix(name, "s"), maxSlip+1
+	var longer []string
+	for _, candidate := range valid {
+		c := Squeeze(candidate)
+		// With another first letter (cpu and gpu), or with only three, a near miss is another word.
+		mayBeSlip := c == name || len(name) > 3 && strings.HasPrefix(c, name[:1])
+		if edits := levenshtein.ComputeDistance(c, name); mayBeSlip && edits < fewest {
+			meant, fewest = []string{candidate}, edits
+		}
+		if len(stem) >= 3 && (strings.HasPrefix(c, stem) || strings.HasSuffix(c, stem)) {
+			longer = append(longer, candidate)
 		}
 	}
-	return nil
+	if meant == nil {
+		return longer
+	}
+	return meant
 }
 
 // UnknownName suggests what was likely meant, or else lists the valid names.

@@ -10,11 +10,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -106,22 +108,27 @@ func (l *PodLabel) setDenied(denied error) bool {
 // List replaces what is known, and returns the resource version to watch from.
 func (l *PodLabel) List(ctx context.Context) (string, error) {
 	pods := map[types.UID]placement{}
-	options := metav1.ListOptions{LabelSelector: l.Key, FieldSelector: activePods, Limit: podPageSize}
-	for {
+	var version string
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := l.Client.Pods(metav1.NamespaceAll).List(ctx, options)
-		if err != nil {
-			return "", fmt.Errorf("listing the pods with the label %s: %w", l.Key, err)
+		if err == nil {
+			version = page.ResourceVersion
 		}
-		for i := range page.Items {
-			if at, counts := l.placementOf(&page.Items[i]); counts {
-				pods[page.Items[i].UID] = at
-			}
+		return page, err
+	})
+	pages.PageSize, pages.PageBufferSize = podPageSize, 0
+	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: l.Key, FieldSelector: activePods}, func(object runtime.Object) error {
+		pod := object.(*v1.Pod)
+		if at, counts := l.placementOf(pod); counts {
+			pods[pod.UID] = at
 		}
-		if options.Continue = page.Continue; options.Continue == "" {
-			l.replace(pods)
-			return page.ResourceVersion, nil
-		}
+		return nil
+	})
+	if err != nil {
+		return "", fmt.Errorf("listing the pods with the label %s: %w", l.Key, err)
 	}
+	l.replace(pods)
+	return version, nil
 }
 
 func (l *PodLabel) watch(ctx context.Context, version string) error {

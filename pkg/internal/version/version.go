@@ -4,7 +4,6 @@ package version
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"runtime/debug"
 	"strings"
 
@@ -20,11 +19,8 @@ const (
 	commitLength = 12
 )
 
-// commit is set by the Makefile through the linker, or by git archive in the source.
-var commit = "$Format:%H$"
-
-// pseudoVersion matches what Go makes up for a commit that has no tag.
-var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})`)
+// commit is set by the Makefile, through the linker.
+var commit string
 
 // Build says what a binary was built from.
 type Build struct {
@@ -44,9 +40,7 @@ func Get() Build {
 // describe prefers what the linker has set to what Go has recorded.
 func describe(linkedVersion, linkedCommit string, info *debug.BuildInfo) Build {
 	b := Build{Version: source}
-	if match := pseudoVersion.FindStringSubmatch(info.Main.Version); match != nil {
-		b.Commit = match[1]
-	} else if strings.HasPrefix(info.Main.Version, "v") {
+	if strings.HasPrefix(info.Main.Version, "v") {
 		b.Version = info.Main.Version
 	}
 	for _, setting := range info.Settings {
@@ -63,9 +57,7 @@ func describe(linkedVersion, linkedCommit string, info *debug.BuildInfo) Build {
 	if !strings.HasPrefix(linkedVersion, "v0.0.0-master") {
 		b.Version = linkedVersion
 	}
-	if !strings.HasPrefix(linkedCommit, "$") {
-		b.Commit = linkedCommit
-	}
+	b.Commit = cmp.Or(linkedCommit, b.Commit)
 	b.Commit = b.Commit[:min(len(b.Commit), commitLength)]
 	return b
 }

@@ -14,12 +14,11 @@ import (
 func TestEveryKindOfBuild(t *testing.T) {
 	const unlinked, hash = "v0.0.0-master+x", "0123456789abcdef0123456789abcdef01234567"
 	for name, test := range map[string]struct{ version, commit, module, revision, want string }{
-		"make release":           {"v2.0.0", hash, "(devel)", "", "v2.0.0 (commit 0123456789ab)"},
-		"make build, or archive": {unlinked, hash, "(devel)", "", source + " (commit 0123456789ab)"},
-		"go build":               {unlinked, "$", "v0.0.0-20260102030405-0123456789ab+dirty", hash, source + " (commit 0123456789ab)"},
-		"go build on a tag":      {unlinked, "$", "v2.0.0", hash, "v2.0.0 (commit 0123456789ab)"},
-		"go install @main":       {unlinked, "$", "v0.1.1-0.20260102030405-0123456789ab", "", source + " (commit 0123456789ab)"},
-		"go install @v2.0.0":     {unlinked, "$", "v2.0.0", "", "v2.0.0 (commit unknown)"},
+		"make release":       {"v2.0.0", hash, "(devel)", "", "v2.0.0 (commit 0123456789ab)"},
+		"make build":         {unlinked, hash, "(devel)", "", source + " (commit 0123456789ab)"},
+		"go build on a tag":  {unlinked, "", "v2.0.0", hash, "v2.0.0 (commit 0123456789ab)"},
+		"go install @main":   {unlinked, "", "v0.1.1-0.20260102030405-0123456789ab", "", "v0.1.1-0.20260102030405-0123456789ab (commit unknown)"},
+		"go install @v2.0.0": {unlinked, "", "v2.0.0", "", "v2.0.0 (commit unknown)"},
 	} {
 		info := &debug.BuildInfo{Main: debug.Module{Version: test.module}}
 		if test.revision != "" {
