@@ -5,7 +5,7 @@ kind: ClusterRole
 metadata:
   name: aws-node-labeler-workload-reader
 rules:
-# For plan, to find the workloads that a change would hurt. The pods also tell plan and explain whether
+# For plan and status, to find the workloads that a change hurts. The pods also tell plan and explain whether
 # a held Node is new, and which tags a pod label gives.
 - apiGroups: [""]
   resources: [pods, persistentvolumes]

@@ -57,6 +57,8 @@ func printError(w io.Writer, err error) {
 	}
 }
 
+const flagValues = "values"
+
 // options are the flags that all subcommands share.
 type options struct {
 	kube   *genericclioptions.ConfigFlags
@@ -99,7 +101,7 @@ kubectl_complete-node_labeler, in a directory on the PATH.`,
 	o.policy.AddLabelerFlags(flags)
 	o.policy.AddTaggerFlags(flags)
 	flags.VarP(&o.output, "output", "o", "Output format: json or yaml, or markdown for plan. The default is a table.")
-	flags.StringArrayVar(&o.values, "values", nil, "Path of a Helm values file to take the configuration from. Repeat it to merge several, as Helm does.")
+	flags.StringArrayVar(&o.values, flagValues, nil, "Path of a Helm values file to take the configuration from. Repeat it to merge several, as Helm does.")
 	flags.StringVar(&o.cloudConfig, "cloud-config", "", "Path of the controller's cloud config, for its region, role, endpoints and cluster ID.")
 	flags.StringVar(&o.region, "region", "", "AWS region. Defaults to the cloud config's, then the AWS configuration's, then that of the Nodes.")
 	flags.StringVar(&o.profile, "profile", "", "Profile in the shared AWS configuration.")
@@ -108,5 +110,8 @@ kubectl_complete-node_labeler, in a directory on the PATH.`,
 
 	cmd.AddCommand(newStatusCommand(o), newApproveCommand(o), newPlanCommand(o), newExplainCommand(o), newTemplatesCommand(o),
 		newValidateCommand(o), newIAMPolicyCommand(o), newCleanupCommand(o))
+	for _, subcommand := range cmd.Commands() {
+		rewordErrors(subcommand)
+	}
 	return cmd
 }

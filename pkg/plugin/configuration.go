@@ -16,6 +16,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/status"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/chart"
 )
 
 // load is read for a command that has no other source of the cluster ID.
@@ -47,6 +48,11 @@ func (o *options) read(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error
 	p, err := o.policy.Load()
 	if err != nil {
 		return nil, awsapi.Config{}, err
+	}
+	if values := o.policy.Values; values != nil {
+		if err := chart.Check(values); err != nil {
+			return nil, awsapi.Config{}, err
+		}
 	}
 	for _, warning := range p.Warnings {
 		note(cmd, "warning: "+warning)
@@ -129,14 +135,12 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 	if err := o.policy.Take(f.Settings); err != nil {
 		return s, "", err
 	}
+	o.policy.TaggerIsOff = !f.Tagger
 	if o.cloudConfig == "" {
 		o.region = cmp.Or(o.region, f.Region)
 	}
 	if s.policy, s.aws, err = o.load(cmd); err != nil {
 		return s, "", err
-	}
-	if !f.Tagger {
-		s.policy.InstanceTags, s.policy.Inherited = nil, nil
 	}
 	origin = fmt.Sprintf("Using the controller's configuration, from the status %s.", f)
 	switch {
@@ -174,19 +178,23 @@ func (o *options) connectWithGiven(cmd *cobra.Command) (s session, warning strin
 	return s, warning, s.policy.CheckClusterID()
 }
 
-// compareWith takes the limit's state and the running policy from a status. That of a later release
-// may not load, and the new IAM actions are then left out.
+// compareWith takes the limit's state and the running policy from a status.
 func (s *session) compareWith(running status.Status) {
-	s.rollout = running.Rollout.State
+	s.rollout, s.running = running.Rollout.State, policyOf(running)
+}
+
+// policyOf returns nil if the status lacks its policy, or has one of a later release that does not load.
+func policyOf(s status.Status) *policy.Policy {
 	options := config.NewOptions(facts.Specs())
-	if running.PolicyLeftOut || options.Take(running.Settings) != nil {
-		return
+	options.TaggerIsOff = !s.Tagger
+	if s.PolicyLeftOut || options.Take(s.Settings) != nil {
+		return nil
 	}
-	if p, err := options.Load(); err == nil {
-		if s.running = p; !running.Tagger {
-			p.InstanceTags, p.Inherited = nil, nil
-		}
+	p, err := options.Load()
+	if err != nil {
+		return nil
 	}
+	return p
 }
 
 // findStatuses looks in every namespace, unless --namespace names one.

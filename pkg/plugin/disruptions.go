@@ -104,11 +104,15 @@ func (d *disruptions) String() string {
 }
 
 // notes returns the verdict, and how to approve the disruptions. d may be nil.
-func (d *disruptions) notes(approved []string) []string {
+func (d *disruptions) notes(approved []string, words wording) []string {
 	if d == nil {
 		return nil
 	}
-	return append([]string{d.String()}, pasteNotes(withEntriesInForce(d.ToApprove, approved))...)
+	entries := withEntriesInForce(d.ToApprove, approved)
+	if words == inFlags {
+		return []string{d.String(), "To approve them, set this flag:", fmt.Sprintf("  --%s='%s'", policy.FlagApprovedChanges, strings.Join(entries, ","))}
+	}
+	return append([]string{d.String()}, pasteNotes(entries)...)
 }
 
 // withEntriesInForce returns the whole list that the values need, since a list in one values

@@ -49,7 +49,8 @@ func newExplainCommand(o *options) *cobra.Command {
 				doc.Entries = append(doc.Entries, doc.tagsAtRest...)
 				doc.Entries = append(doc.Entries, entriesOf(slices.Concat(explain.Unmatched(p, s.instance), explain.Unselected(p, s.instance)), nil)...)
 			}
-			doc.Held = whyHeld(p, s, doc.nodeReport)
+			words := wordingOf(cmd)
+			doc.Held, doc.nodeReport = words.of(whyHeld(p, s, doc.nodeReport)), doc.inWordsOf(words)
 			return o.output.print(cmd.OutOrStdout(), doc)
 		},
 	}

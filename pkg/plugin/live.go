@@ -23,7 +23,6 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/metrics"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
@@ -99,12 +98,8 @@ func (s session) readLive(names []string, selector string) ([]subject, error) {
 		return subjects, err
 	}
 	podsOn := func(node string) ([]v1.Pod, error) { return nodes.PodsOn(ctx, s.kube.CoreV1(), node) }
-	if err := findStages(p, subjects, podsOn); err != nil {
+	if err := s.findStages(subjects, podsOn); err != nil {
 		return nil, err
-	}
-	now := time.Now()
-	for i := range subjects {
-		subjects[i].undo = s.rollout.UndoSpan(now)
 	}
 	readPodLabels(ctx, s.kube, p, subjects)
 	return subjects, readResourceTags(ctx, client, subjects, func(s subject) []tagplan.Resource { return tagplan.Resources(p, s.instance) })
@@ -142,22 +137,24 @@ func (s session) readInstances(found []v1.Node, progress func(what string, done,
 }
 
 // findStages takes each Node as a leader would that has just started.
-func findStages(p *policy.Policy, subjects []subject, podsOn func(node string) ([]v1.Pod, error)) error {
+func (s session) findStages(subjects []subject, podsOn func(node string) ([]v1.Pod, error)) error {
+	p, undo := s.policy, s.rollout.UndoSpan(time.Now())
 	for i := range subjects {
-		s := &subjects[i]
-		s.stage = join.Inherited.Seeing(s.node, join.HasHold(p, s.node) || join.IsUninitialized(s.node))
-		if s.instance == nil || s.stage == join.Running {
+		sub := &subjects[i]
+		sub.undo = undo
+		sub.stage = join.Inherited.Seeing(sub.node, join.HasHold(p, sub.node) || join.IsUninitialized(sub.node))
+		if sub.instance == nil || sub.stage == join.Running {
 			continue
 		}
-		stakes := join.StakesOf(s.stage, s.node, wanted.For(p, s.node.Name, machine.Reads{Current: s.instance}))
-		pods, err := podsOn(s.node.Name)
+		stakes := join.StakesOf(sub.stage, sub.node, wanted.For(p, sub.node.Name, machine.Reads{Current: sub.instance}))
+		pods, err := podsOn(sub.node.Name)
 		switch {
 		case apierrors.IsForbidden(err):
-			s.stage = stakes.ByAge(time.Now())
+			sub.stage = stakes.ByAge(time.Now())
 		case err != nil:
 			return err
 		default:
-			s.stage = stakes.ByPods(p, s.instance, pods)
+			sub.stage = stakes.ByPods(p, sub.instance, pods)
 		}
 	}
 	return nil

@@ -13,13 +13,13 @@ const maxMarkdownLines = 50
 
 // printMarkdown writes a plan for a pull request. Whatever comes from the cluster, from AWS or from
 // the values is in a fenced block, where it is neither markup nor a mention.
-func printMarkdown(w io.Writer, doc planDocument, sum summary, approved []string) error {
+func printMarkdown(w io.Writer, doc planDocument, sum summary, approved []string, words wording) error {
 	var b strings.Builder
 	fmt.Fprintf(&b, "### node-labeler plan\n\n%s\n\n%s\n", verdictOf(doc.objections(sum)), sum)
 	sections := slices.Concat(doc.findings(), []finding{
-		{"The limit", doc.Disruptions.notes(approved)},
+		{"The limit", doc.Disruptions.notes(approved, words)},
 		{"Changes", grouped(doc.Nodes, describeUnlessUnchanged)},
-		{"Notes", sum.notes()},
+		{"Notes", words.all(sum.notes())},
 	})
 	for _, section := range sections {
 		if len(section.lines) > 0 {

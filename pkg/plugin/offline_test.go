@@ -209,3 +209,13 @@ func TestIAMPolicyNamesTheRegionsPartition(t *testing.T) {
 		}
 	}
 }
+
+// The AWS CLI writes these values without quotes, although Kubernetes' YAML takes them for booleans.
+func TestSavedYAMLKeepsATagThatLooksLikeABoolean(t *testing.T) {
+	for _, value := range []string{"no", "On", "y"} {
+		got, _, err := execute("InstanceId: i-01234567\nTags:\n- Key: tags.ec2.aws.amazon.com/a\n  Value: "+value, "plan", "-f", "-")
+		if err != nil || !strings.Contains(got, "label tags.ec2.aws.amazon.com/a="+value) {
+			t.Errorf("%s: got %s%v", value, got, err)
+		}
+	}
+}

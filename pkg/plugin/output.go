@@ -10,9 +10,8 @@ import (
 	"unicode/utf16"
 
 	"github.com/spf13/cobra"
-	"go.yaml.in/yaml/v3"
 	"k8s.io/cli-runtime/pkg/printers"
-	kubeyaml "sigs.k8s.io/yaml"
+	"sigs.k8s.io/yaml"
 )
 
 // format is the value of --output.
@@ -63,37 +62,18 @@ func (f format) print(w io.Writer, doc document) error {
 	return err
 }
 
-// toYAML converts JSON. The encoder leaves direction overrides raw, so values
-// that have any are put in double quotes, where they can be spelt out.
+// toYAML converts JSON. The encoder leaves a few characters raw that a terminal acts on, such as
+// direction overrides. A document that has any stays in JSON's layout, where YAML can spell them out.
 func toYAML(data []byte) (string, error) {
 	spell := func(text string) string {
 		return escape(text, "\n", func(r rune) string { return fmt.Sprintf(`\U%08x`, r) })
 	}
-	data, err := kubeyaml.JSONToYAML([]byte(spell(string(data))))
-	if err != nil {
-		return "", err
+	spelt := spell(string(data)) + "\n"
+	converted, err := yaml.JSONToYAML([]byte(spelt))
+	if text := string(converted); spell(text) == text {
+		return text, err
 	}
-	var root yaml.Node
-	if err := yaml.Unmarshal(data, &root); err != nil {
-		return "", err
-	}
-	quoteUnprintable(&root)
-
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	encoder.CompactSeqIndent()
-	err = errors.Join(encoder.Encode(&root), encoder.Close())
-	return spell(out.String()), err
-}
-
-func quoteUnprintable(node *yaml.Node) {
-	if printable(node.Value) != node.Value {
-		node.Style = yaml.DoubleQuotedStyle
-	}
-	for _, child := range node.Content {
-		quoteUnprintable(child)
-	}
+	return spelt, nil
 }
 
 func printTable(w io.Writer, rows [][]string) error {
@@ -127,7 +107,7 @@ func printTable(w io.Writer, rows [][]string) error {
 // note tells the user something that is not part of the result.
 func note(cmd *cobra.Command, text string) {
 	if text != "" {
-		cmd.PrintErrln(printable(text))
+		cmd.PrintErrln(printable(wordingOf(cmd).of(text)))
 	}
 }
 

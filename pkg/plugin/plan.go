@@ -38,7 +38,7 @@ With -f it needs neither the cluster nor AWS, and leaves out cost tags. If the f
 Nodes from kubectl get -o json, it plans those. Otherwise it plans each instance as a
 joining Node. If the policy needs more, it names the command whose output is missing.
 A --query may select whole instances. Prefer JSON for a large account: YAML takes more
-memory, and may have only 256 MiB and 1,000 fields in an object.`,
+memory, and may have only 32 MiB and 1,000 fields in an object.`,
 		Example: `  kubectl node-labeler plan --changes --values values.yaml
   kubectl node-labeler plan --check -o markdown --values values.yaml
   aws ec2 describe-instances | kubectl node-labeler plan -f - --node-labeler-config=policy.yaml`,
@@ -50,12 +50,9 @@ memory, and may have only 256 MiB and 1,000 fields in an object.`,
 			}
 			doc := planDocument{Nodes: []nodeReport{}}
 			for _, subject := range subjects {
-				doc.Nodes = append(doc.Nodes, reportOn(s.policy, subject))
+				doc.Nodes = append(doc.Nodes, reportOn(s.policy, subject).inWordsOf(wordingOf(cmd)))
 			}
-			if givesVerdict := check || o.output == formatMarkdown; givesVerdict && s.saved != nil && len(s.saved.nodes) == 0 {
-				s.unchecked = append(s.unchecked, "could not look at the running Nodes, which the files lack; add the output of kubectl get nodes -o json")
-			}
-			doc.review = s.review(subjects, doc.Nodes, len(names) > 0 || selector != "")
+			doc.review = s.review(subjects, doc.Nodes, scope{isPart: len(names) > 0 || selector != "", givesVerdict: check || o.output == formatMarkdown})
 			sum := summarize(doc)
 			if err := o.printPlan(cmd, doc, sum, onlyChanges); err != nil {
 				return err
@@ -73,7 +70,7 @@ memory, and may have only 256 MiB and 1,000 fields in an object.`,
 	cmd.Flags().BoolVar(&check, "check", false, "Exit with 2 if the labeler would pause, a workload would be hurt, something could not be checked, "+
 		"a Node is unknown or fails the identity check, or there is no Node to plan.")
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil,
-		"Plan offline from the JSON or YAML output of aws ec2 describe-instances; - is standard input. Repeat it to add the output of the other commands that the facts need, and the JSON that kubectl get prints for Nodes, pods, DaemonSets, PersistentVolumes and the status. A file may have up to 1 GiB and 32 levels.")
+		"Plan offline from the JSON or YAML output of aws ec2 describe-instances; - is standard input. Repeat it to add the output of the other commands that the facts need, and the JSON that kubectl get prints for Nodes, pods, DaemonSets, PersistentVolumes and the status. A file may have up to 512 MiB, 16 million values and 32 levels, and all files together 250,000 objects.")
 	cmd.Flags().BoolVar(&onlyChanges, "changes", false, "Leave out what is unchanged.")
 	cmd.Flags().BoolVar(&withExitCode, "exit-code", false, "Exit with 2 if anything would change, or any Node is unknown or fails the identity check.")
 	addSelectorFlag(cmd, &selector)
@@ -82,9 +79,9 @@ memory, and may have only 256 MiB and 1,000 fields in an object.`,
 
 func (o *options) printPlan(cmd *cobra.Command, doc planDocument, sum summary, onlyChanges bool) error {
 	if o.output == formatMarkdown {
-		return printMarkdown(cmd.OutOrStdout(), doc, sum, o.policy.ApprovedChanges)
+		return printMarkdown(cmd.OutOrStdout(), doc, sum, o.policy.ApprovedChanges, wordingOf(cmd))
 	}
-	if len(doc.rows()) == 0 {
+	if !slices.ContainsFunc(doc.Nodes, func(r nodeReport) bool { return len(r.rowEntries()) > 0 }) {
 		note(cmd, fmt.Sprintf("Nothing to plan: no tag or rule is selected on any of %d Nodes.", len(doc.Nodes)))
 	}
 	if onlyChanges {
@@ -102,7 +99,7 @@ func (o *options) printPlan(cmd *cobra.Command, doc planDocument, sum summary, o
 			notes = append(notes, "  "+line)
 		}
 	}
-	for _, text := range append(notes, doc.Disruptions.notes(o.policy.ApprovedChanges)...) {
+	for _, text := range append(notes, doc.Disruptions.notes(o.policy.ApprovedChanges, wordingOf(cmd))...) {
 		note(cmd, text)
 	}
 	return nil

@@ -33,12 +33,23 @@ type review struct {
 	NotGiven map[string]int `json:"notGiven,omitempty"`
 }
 
-// review takes a report for each subject. isPart is set if those are not the whole fleet.
-func (s session) review(subjects []subject, reports []nodeReport, isPart bool) review {
-	r := review{Disruptions: disruptionsOf(reports, s, isPart), NotGiven: map[string]int{}, Unchecked: s.unchecked}
+// scope is what a plan is asked for.
+type scope struct {
+	// isPart is set if the subjects are not the whole fleet.
+	isPart bool
+	// givesVerdict is set if the plan is to say whether a change is safe.
+	givesVerdict bool
+}
+
+// review takes a report for each subject.
+func (s session) review(subjects []subject, reports []nodeReport, asked scope) review {
+	r := review{Disruptions: disruptionsOf(reports, s, asked.isPart), NotGiven: map[string]int{}, Unchecked: s.unchecked}
+	if asked.givesVerdict && s.saved != nil && len(s.saved.nodes) == 0 {
+		r.Unchecked = append(r.Unchecked, "could not look at the running Nodes, which the files lack; add the output of kubectl get nodes -o json")
+	}
 	switch {
 	case r.Disruptions == nil:
-	case isPart:
+	case asked.isPart:
 		r.Unchecked = append(r.Unchecked, "could not compare a part of the Nodes with the limit")
 	case s.statusErr != nil:
 		r.Unchecked = append(r.Unchecked, "could not look at what is used of the limit: "+s.statusErr.Error())
@@ -64,7 +75,7 @@ func (s session) review(subjects []subject, reports []nodeReport, isPart bool) r
 		}
 		r.Hurt = assessment.Harms()
 	}
-	if !isPart {
+	if !asked.isPart {
 		r.Idle = entriesOf(explain.Idle(s.policy, instances), nil)
 	}
 	if s.running != nil {

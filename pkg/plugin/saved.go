@@ -3,6 +3,7 @@ package plugin
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -43,6 +44,7 @@ func (c *savedCluster) add(data []byte) error {
 		c.nodes[o.Name] = o
 	case *v1.Pod:
 		o.Spec.Containers, o.Spec.InitContainers, o.Status.ContainerStatuses, o.ManagedFields = nil, nil, nil, nil
+		o.Spec.Volumes = slices.Clone(slices.DeleteFunc(o.Spec.Volumes, func(v v1.Volume) bool { return v.PersistentVolumeClaim == nil && v.Ephemeral == nil }))
 		c.pods[o.Spec.NodeName] = append(c.pods[o.Spec.NodeName], *o)
 	case *appsv1.DaemonSet, *v1.PersistentVolume:
 		c.workloads = append(c.workloads, o)

@@ -189,11 +189,32 @@ func TestStatusShowsWhatIsNotDone(t *testing.T) {
 	g.aws.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Throttled, "DescribeInstances")})
 	held := g.join(g.launch(tags{"Team": "web"}), harness.Startup)
 	g.until(func() error {
-		if out := g.plugin("status"); !strings.Contains(squeeze(out.stdout), "Held: 1 Node; see: kubectl node-labeler explain "+held) {
+		if out := g.plugin("status"); !strings.Contains(out.stdout, "1 held") || !strings.Contains(squeeze(out.stdout), "Held: 1 Node; see: kubectl node-labeler explain "+held) {
 			return fmt.Errorf("status does not name the held Node: %+v", out)
 		}
 		return nil
 	})
+}
+
+func TestStatusShowsPodsThatNoLongerFit(t *testing.T) {
+	g := newGate(t, newPrivateEnv(t))
+	for name, key := range map[string]string{"shop": "team", "other": "someone-elses"} {
+		pod := harness.PodFor(name, map[string]string{key: "web"})
+		pod.Spec.NodeName = g.nodes[0].Name
+		g.createPod(pod)
+	}
+	g.waitStatus(0, "Nothing needs a person")
+
+	t.Log("the new configuration does not name the old key, but the notes on the Nodes do")
+	g.deploy(gateFlags(t, `{labels: {owner: "${tag:Team}"}}`, "--node-labeler-max-disruption=100%", "--node-labeler-max-pool-disruption=100%"))
+	g.plugin("status", "--wait=1m").ok(t)
+	if printed := g.waitStatus(1, "Pod default/shop no longer fits 1 Node", "will be killed"); strings.Contains(printed, "default/other") {
+		t.Errorf("status blames the labeler for someone else's key:\n%s", printed)
+	}
+
+	t.Log("a missing right costs only that section")
+	g.kubectl("", "apply", "--filename", filepath.Join(root, "deploy", "gitops", "reader.yaml"))
+	contains(t, g.plugin("status", "--as=developer", "--as-group=node-labeler-readers").ok(t), "could not look at the pods", "20 labelled")
 }
 
 func TestRulesInAMapComposeAsInHelm(t *testing.T) {

@@ -109,7 +109,7 @@ func TestExamplesInTheManualWork(t *testing.T) {
 				if manifests := render(t, block[2]); manifests == render(t, "") {
 					t.Errorf("the chart ignores these values:\n%s", block[2])
 				}
-				if out := run(t, nil, "", pluginBinary, "validate", "--values", writeFile(t, block[2])); out.code != 0 || out.stderr != "" {
+				if out := run(t, nil, "", pluginBinary, "validate", "--values", writeFile(t, "mode: in-process\nnodeLabeler: {clusterID: demo}"), "--values", writeFile(t, block[2])); out.code != 0 || out.stderr != "" {
 					t.Errorf("%s%s", block[2], out.stderr)
 				}
 			})

@@ -187,3 +187,32 @@ func TestIAMPolicyWarnsOfItsSize(t *testing.T) {
 	}
 	contains(t, offline(t, "iam-policy", clusterID, "--instance-tagger-labels="+strings.Join(labels, ",")).stderr, "IAM takes 6144")
 }
+
+func TestValidateAgreesWithHelm(t *testing.T) {
+	t.Parallel()
+	const base = "mode: in-process\n"
+	rule := func(text string) string { return base + "nodeLabeler: {policy: {rules: [" + text + "]}}" }
+	taken := 0
+	for _, values := range []string{
+		"", "mode:", "mode: standalone", "mode: sidecar", base,
+		"{mode: standalone, nodeLabeler: {clusterID: a}}", "{mode: standalone, args: [--node-labeler-cluster-id, a]}",
+		"{mode: standalone, nodeLabeler: {clusterID: a, enabled: false}}", "{mode: standalone, nodeLabeler: {clusterID: 123}}",
+		rule("{labels: {node-role.kubernetes.io/a: }}"), rule("{labels: {a: ''}}"), rule("{match: , labels: {a: b}}"),
+		rule("{labels: {a: no}}"), rule("{labels: {a: 2026-01-02}}"), rule("{match: {vcpus: 4}, labels: {a: b}}"), rule("{match: {'tag:A': 4}, labels: {a: b}}"),
+		base + "webhook: {enable: true}", base + "webhook: {port: 70000}", base + "webhook: {enabled: yes}", base + "webhook: {enabled: 'true'}",
+		base + "hold:", base + "metrics: {}", base + "resources:", base + "image: {repository: }", base + "dryRun: true",
+		base + "nodeLabeler: {importTags: Team}", base + "nodeLabeler: {importTags: }", base + "nodeLabeler: {resyncPeriod: 0}",
+		base + "nodeLabeler: {enabled: false}\nwebhook: {enabled: true}", base + "args: [--node-labeler-hold=none]", base + "global: {a: b}",
+	} {
+		byHelm, byPlugin := helmWithOnly(t, os.DevNull, values, "template"), offline(t, "validate", "--values", writeFile(t, values))
+		if byHelm.code != byPlugin.code {
+			t.Errorf("%s\nHelm says: %s\nvalidate says: %s", values, byHelm.stderr, byPlugin.stderr)
+		}
+		if byHelm.code == 0 {
+			taken++
+		}
+	}
+	if taken < 10 {
+		t.Errorf("Helm took only %d of the values", taken)
+	}
+}

@@ -27,6 +27,8 @@ type Dump struct {
 	Truncated bool
 	// seen has the sources whose output was among the files, even if it was empty.
 	seen sets.Set[*facts.Source]
+	// things counts what has been taken from the files.
+	things int
 	// addKubernetes takes the JSON of an object that kubectl has printed.
 	addKubernetes func([]byte) error
 }
@@ -54,6 +56,9 @@ func (d *Dump) Add(r io.Reader) error {
 // add takes a whole answer or any part of one, since --query can cut an answer
 // down to a list of its parts. from is nil unless the element is in a source's list.
 func (d *Dump) add(e element, from *facts.Source) error {
+	if d.things > maxThings {
+		return errTooManyThings
+	}
 	items, fields, err := e.children()
 	if err != nil {
 		return err
@@ -68,6 +73,7 @@ func (d *Dump) add(e element, from *facts.Source) error {
 	case fields.get("items") != nil:
 		return d.add(fields.get("items"), nil)
 	default:
+		d.things++
 		return d.addKubernetes(data)
 	}
 	for _, item := range items {
@@ -84,6 +90,7 @@ func (d *Dump) addObject(o object, from *facts.Source) error {
 	}
 	if from != nil && o.get(from.Output.KeyField) != nil {
 		d.seen.Insert(from)
+		d.things++
 		return d.addThing(from, o)
 	}
 	for _, source := range facts.All {

@@ -79,11 +79,11 @@ func eachDocument(r io.Reader, each func(element) error) error {
 type jsonElement json.RawMessage
 
 func eachJSONDocument(data []byte, each func(element) error) error {
-	if err := checkJSONDepth(data); err != nil {
+	if err := checkJSON(data); err != nil {
 		return err
 	}
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
-		var value json.RawMessage
+		var value jsonElement
 		err := decoder.Decode(&value)
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -94,7 +94,7 @@ func eachJSONDocument(data []byte, each func(element) error) error {
 		if err != nil {
 			return fmt.Errorf("the JSON is cut short: %w", err)
 		}
-		if err := each(jsonElement(value)); err != nil {
+		if err := each(value); err != nil {
 			return err
 		}
 	}
@@ -140,8 +140,9 @@ func (e jsonElement) children() (items []element, fields object, err error) {
 	return items, fields, err
 }
 
-// yamlElement is decoded straight into structs, which keeps a tag's 1.10 or no as
-// it was typed. By way of JSON, those would become 1.1 and false.
+// yamlElement is decoded straight into structs, and not by way of JSON as Kubernetes' own decoder
+// would do it. The AWS CLI writes a tag's value no or on without quotes, and that decoder would take
+// it for a boolean.
 type yamlElement struct{ *yaml.Node }
 
 func eachYAMLDocument(data []byte, each func(element) error) error {

@@ -3,62 +3,48 @@ package awscli
 import (
 	"fmt"
 	"io"
-	"os"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// These are the limits on a file for plan -f. The JSON of 5,000 full-size instances
-// reaches about a quarter of maxDumpSize and a third of maxDumpDepth.
+// These are the limits on a file for plan -f. Between them they bound the memory that any file takes.
+// The JSON of 5,000 full-size instances reaches about half of maxDumpSize and a third of maxDumpDepth.
 const (
-	maxDumpSize  = 1 << 30
+	maxDumpSize  = 512 << 20
 	maxDumpDepth = 32
+	// maxDumpValues is for JSON that is far denser than what the AWS CLI and kubectl write.
+	maxDumpValues = 16_000_000
+	// maxThings bounds the instances, pods and other objects of all files together.
+	maxThings = 250_000
 	// YAML is half as long as JSON, but takes many times its size in memory.
-	maxYAMLSize = 256 << 20
+	maxYAMLSize = 32 << 20
 	// The YAML decoder compares each field of an object with every other.
 	maxDumpFields = 1000
 )
 
 var (
-	errTooLarge     = fmt.Errorf("it is larger than the limit of %d GiB; narrow it with --filters", maxDumpSize>>30)
-	errYAMLTooLarge = fmt.Errorf("it is larger than the limit of %d MiB for YAML; save it with --output json", maxYAMLSize>>20)
-	errTooDeep      = fmt.Errorf("it is nested deeper than the limit of %d levels, which the AWS CLI never writes", maxDumpDepth)
+	errTooLarge      = fmt.Errorf("it is larger than the limit of %d MiB; narrow it with --filters, or split it", maxDumpSize>>20)
+	errYAMLTooLarge  = fmt.Errorf("it is larger than the limit of %d MiB for YAML; save it with --output json", maxYAMLSize>>20)
+	errTooDeep       = fmt.Errorf("it is nested deeper than the limit of %d levels, which the AWS CLI never writes", maxDumpDepth)
+	errTooManyValues = fmt.Errorf("it has more than the limit of %d million values; narrow it with --filters, or split it", maxDumpValues/1_000_000)
+	errTooManyThings = fmt.Errorf("the files have more than the limit of %d instances, pods and other objects", maxThings)
 )
 
 // readText returns a file as UTF-8. Windows PowerShell's > writes UTF-16.
-func readText(r io.Reader) (text []byte, err error) {
-	size, known := sizeOf(r)
-	if !known {
-		// A pipe goes to disk first, so that an endless one cannot fill the memory.
-		spool, err := os.CreateTemp("", "node-labeler-")
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
-		if size, err = io.Copy(spool, io.LimitReader(r, maxDumpSize+1)); err != nil {
-			return nil, err
-		}
-		r = io.NewSectionReader(spool, 0, size)
-	}
-	if size > maxDumpSize {
+func readText(r io.Reader) ([]byte, error) {
+	limited := &io.LimitedReader{R: r, N: maxDumpSize + 1}
+	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	if limited.N == 0 {
 		return nil, errTooLarge
 	}
-	return io.ReadAll(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	return text, err
 }
 
-func sizeOf(r io.Reader) (size int64, known bool) {
-	if file, ok := r.(*os.File); ok {
-		if info, err := file.Stat(); err == nil && (info.Mode().IsRegular() || info.IsDir()) {
-			return info.Size(), true
-		}
-	}
-	return 0, false
-}
-
-func checkJSONDepth(data []byte) error {
-	depth, quoted := 0, false
+// checkJSON refuses what is past a limit before any of it is decoded.
+func checkJSON(data []byte) error {
+	depth, values, quoted := 0, 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
 		case c == '"':
@@ -66,12 +52,18 @@ func checkJSONDepth(data []byte) error {
 		case quoted && c == '\\':
 			i++
 		case quoted:
+		case c == ',':
+			values++
 		case c == ']' || c == '}':
 			depth--
 		case c == '[' || c == '{':
-			if depth++; depth > maxDumpDepth {
-				return errTooDeep
-			}
+			depth, values = depth+1, values+1
+		}
+		if depth > maxDumpDepth {
+			return errTooDeep
+		}
+		if values > maxDumpValues {
+			return errTooManyValues
 		}
 	}
 	return nil

@@ -19,7 +19,12 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		fmt.Fprintf(&wide, "field%d: x\n", i)
 	}
 	nested := strings.Repeat("[", 9000) + `"` + strings.Repeat("x", 500<<10) + `"` + strings.Repeat("]", 9000)
-	for input, want := range map[string]string{nested: "limit of 32 levels", "a: " + nested: "limit of 32 levels", wide.String(): "limit of 1000 fields"} {
+	for input, want := range map[string]string{
+		nested: "limit of 32 levels", "a: " + nested: "limit of 32 levels", wide.String(): "limit of 1000 fields",
+		"[" + strings.Repeat("0,", maxDumpValues) + "0]":            "limit of 16 million values",
+		"a: " + strings.Repeat("x", maxYAMLSize):                    "limit of 32 MiB for YAML",
+		strings.Repeat(`{"InstanceId": "i-01234567"}`, maxThings+2): "limit of 250000 instances",
+	} {
 		if err := add(strings.NewReader(input)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", input, err, want)
 		}

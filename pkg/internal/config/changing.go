@@ -11,12 +11,12 @@ import (
 
 func (p *draft) warnOfChangingEntries() {
 	if p.ResyncPeriod == 0 && slices.ContainsFunc(p.Facts(), p.Changes) {
-		p.warnings.add("--"+policy.FlagResyncPeriod, errors.New("it is 0, so the facts that change while a Node runs are read once and not followed"))
+		p.warnings.Add("--"+policy.FlagResyncPeriod, errors.New("it is 0, so the facts that change while a Node runs are read once and not followed"))
 	}
 	for _, rule := range p.Rules {
 		for _, entry := range rule.Entries() {
 			if entry.Formula != "" && entry.Effect == v1.TaintEffectNoExecute {
-				p.warnings.add(entry.Path, errNeverEvicts)
+				p.warnings.Add(entry.Path, errNeverEvicts)
 			}
 		}
 	}

@@ -82,7 +82,7 @@ func (p *draft) addFile(found *Problems, file source, facts []rules.FactSpec) {
 	if file.node == nil {
 		var err error
 		if file.node, err = parseYAML(file.data); err != nil {
-			found.add(file.name, err)
+			found.Add(file.name, err)
 			return
 		}
 	}

@@ -43,12 +43,12 @@ func parseTaggerLabel(entry string) (policy.InstanceTag, error) {
 func (p *draft) checkInstanceTags(found *Problems) {
 	slices.SortStableFunc(p.InstanceTags, func(a, b policy.InstanceTag) int { return strings.Compare(a.Key, b.Key) })
 	for i, tag := range p.InstanceTags {
-		found.add(tag.Origin, cmp.Or(policy.CheckTagKey(tag.Key), p.CheckTagValue(tag)))
+		found.Add(tag.Origin, cmp.Or(policy.CheckTagKey(tag.Key), p.CheckTagValue(tag)))
 		if i > 0 && p.InstanceTags[i-1].Key == tag.Key {
-			found.add(tag.Origin, fmt.Errorf("tag %q is already set by %s", tag.Key, p.InstanceTags[i-1].Origin))
+			found.Add(tag.Origin, fmt.Errorf("tag %q is already set by %s", tag.Key, p.InstanceTags[i-1].Origin))
 		}
 		if slices.ContainsFunc(p.Inherited, func(pattern policy.TagPattern) bool { return pattern.Text == tag.Key }) {
-			found.add(tag.Origin, fmt.Errorf("tag %q is already set by --%s", tag.Key, policy.FlagTaggerInherit))
+			found.Add(tag.Origin, fmt.Errorf("tag %q is already set by --%s", tag.Key, policy.FlagTaggerInherit))
 		}
 	}
 }

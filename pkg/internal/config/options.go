@@ -46,6 +46,10 @@ type Options struct {
 	UmbrellaKey string
 	// EmptyValues is set if the values files hold nothing at all.
 	EmptyValues bool
+	// Values is set once values files have been read.
+	Values *Values
+	// TaggerIsOff has Load check the tagger's settings, and then leave them out.
+	TaggerIsOff bool
 
 	facts []rules.FactSpec
 	// file, if set, stands in for ConfigFile.
@@ -141,26 +145,26 @@ func (o *Options) Load() (*policy.Policy, error) {
 		ResyncPeriod:   o.ResyncPeriod,
 		DryRun:         o.DryRun,
 	}}
-	found.add(fmt.Sprintf("--%s: %q", policy.FlagStartupTaint, o.StartupTaint), keys.CheckStartupTaint(o.StartupTaint))
+	found.Add(fmt.Sprintf("--%s: %q", policy.FlagStartupTaint, o.StartupTaint), keys.CheckStartupTaint(o.StartupTaint))
 	if strings.Contains(o.ClusterID, "${") {
-		found.add(fmt.Sprintf("--%s: %q", policy.FlagClusterID, o.ClusterID), errors.New("this variable has not been substituted; run the values through flux envsubst first, or write the ID"))
+		found.Add(fmt.Sprintf("--%s: %q", policy.FlagClusterID, o.ClusterID), errors.New("this variable has not been substituted; run the values through flux envsubst first, or write the ID"))
 	}
 	var err error
 	p.MaxDisruption, err = policy.ParseLimit(o.MaxDisruption)
-	found.add(fmt.Sprintf("--%s: %q", policy.FlagMaxDisruption, o.MaxDisruption), err)
+	found.Add(fmt.Sprintf("--%s: %q", policy.FlagMaxDisruption, o.MaxDisruption), err)
 	p.MaxPoolDisruption, err = policy.ParseLimit(o.MaxPoolDisruption)
-	found.add(fmt.Sprintf("--%s: %q", policy.FlagMaxPoolDisruption, o.MaxPoolDisruption), err)
+	found.Add(fmt.Sprintf("--%s: %q", policy.FlagMaxPoolDisruption, o.MaxPoolDisruption), err)
 	if o.StartupTimeout < 0 {
-		found.add("--"+policy.FlagStartupTimeout, errors.New("must not be negative"))
+		found.Add("--"+policy.FlagStartupTimeout, errors.New("must not be negative"))
 	}
 	if o.ResyncPeriod != 0 && o.ResyncPeriod < time.Second {
-		found.add("--"+policy.FlagResyncPeriod, errors.New("must be 0, or at least 1s"))
+		found.Add("--"+policy.FlagResyncPeriod, errors.New("must be 0, or at least 1s"))
 	}
 	if strings.TrimSpace(strings.Join(o.TaggerResources, "")) == "" {
-		found.add("--"+policy.FlagTaggerResources, errors.New("must name at least one of instance, volume and network-interface"))
+		found.Add("--"+policy.FlagTaggerResources, errors.New("must name at least one of instance, volume and network-interface"))
 	}
 	if o.file == nil && o.ConfigFile != "" {
-		found.add("--"+policy.FlagConfig, o.readPolicy(o.ConfigFile))
+		found.Add("--"+policy.FlagConfig, o.readPolicy(o.ConfigFile))
 	}
 	if o.file != nil {
 		p.addFile(&found, *o.file, o.facts)
@@ -173,6 +177,10 @@ func (o *Options) Load() (*policy.Policy, error) {
 	p.warnOfChangingEntries()
 	if len(found) > 0 {
 		return nil, found
+	}
+	if o.TaggerIsOff {
+		p.InstanceTags, p.Inherited, p.ReadsAttachments = nil, nil, false
+		p.Index(o.facts)
 	}
 	p.Warnings = p.warnings
 	return &p.Policy, nil
@@ -188,7 +196,7 @@ func parseFlagList[T any](found *Problems, flag string, entries []string, parse 
 		}
 		seen = append(seen, entry)
 		if value, err := parse(entry); err != nil {
-			found.add(fmt.Sprintf("--%s: %q", flag, entry), err)
+			found.Add(fmt.Sprintf("--%s: %q", flag, entry), err)
 		} else {
 			parsed = append(parsed, value)
 		}

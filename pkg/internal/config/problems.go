@@ -29,8 +29,8 @@ func (p Problems) Error() string {
 
 func (p Problems) full() bool { return len(p) >= maxProblems }
 
-// add records err, if there is one. Each line of a joined error is a problem.
-func (p *Problems) add(where string, err error) {
+// Add records err, if there is one. Each line of a joined error is a problem.
+func (p *Problems) Add(where string, err error) {
 	if err == nil {
 		return
 	}

@@ -30,6 +30,12 @@ func IsFlag(name string) bool {
 	return NewOptions(nil).flags().Lookup(name) != nil
 }
 
+// FlagNames lists those flags.
+func FlagNames() (names []string) {
+	NewOptions(nil).flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	return names
+}
+
 // flags returns the flags, bound to o.
 func (o *Options) flags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)

@@ -10,7 +10,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rules"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/suggest"
 )
 
@@ -27,8 +26,6 @@ var ValuesKeys = []string{
 	"podAnnotations", "podLabels", "podSecurityContext", "preflight", "priorityClassName", "resources", "roleBindingName", "roleName",
 	"securityContext", "serviceAccount", "serviceAccountName", "standalone", "tolerations", "webhook",
 }
-
-var modes = []string{"in-process", "standalone"}
 
 // ValuesKey returns where a flag is in the chart's values: node-labeler-dry-run is
 // dryRun under nodeLabeler.
@@ -165,7 +162,7 @@ func (o *Options) ReadValues(paths ...string) error {
 	if len(nestedValues(values.node)) > 0 {
 		values = o.unwrap(values)
 	}
-	o.EmptyValues = len(values.node.Content) == 0
+	o.Values, o.EmptyValues = &Values{root: values}, len(values.node.Content) == 0
 	var args []string
 	flags, tagging := o.flags(), false
 	o.file = nil
@@ -173,8 +170,6 @@ func (o *Options) ReadValues(paths ...string) error {
 		switch near := nearSection(key); {
 		case key == "args":
 			args = parseList(section, func(arg string) (string, error) { return arg, nil })
-		case key == "mode" && section.node.ShortTag() != "!!null" && !slices.Contains(modes, section.node.Value):
-			section.check(suggest.UnknownName("mode", section.node.Value, modes))
 		case key == ValuesLabeler && section.node.ShortTag() == "!!null":
 			section.check(errors.New("it is empty, which would drop all of its settings; fill it in, or take the key out"))
 		case near == key:
@@ -192,8 +187,8 @@ func (o *Options) ReadValues(paths ...string) error {
 			section.check(errors.New("a values file has no dotted keys; indent each part under the one before it"))
 		case near != "":
 			section.check(suggest.UnknownName("key", key, []string{near}))
-		case FileShapes()[key] != ShapeText:
-			section.check(fmt.Errorf("this belongs under %s; is the file a policy file, and not a values file?", ValuesLabeler))
+		case FileShapes()[key] != ShapeText || o.valueReaders(flags, ValuesLabeler)[key] != nil:
+			section.check(fmt.Errorf("this belongs under %s, unless the file is a policy file and not a values file", ValuesLabeler))
 		default:
 			// The chart passes other keys, such as global, but refuses a near miss of its own.
 			if best, distance := suggest.Nearest(key, ValuesKeys); distance <= 1 && len(best) > 5 {
@@ -201,12 +196,13 @@ func (o *Options) ReadValues(paths ...string) error {
 			}
 		}
 	}
+	o.TaggerIsOff = !tagging
 	if !tagging {
 		o.TaggerLabels, o.TaggerInherit = nil, nil
 	}
 	// The user's args come last, as in the chart.
 	flags.ParseErrorsAllowlist.UnknownFlags = true
-	found.add(values.file+": args", flags.Parse(args))
+	found.Add(values.file+": args", flags.Parse(args))
 	if len(found) > 0 {
 		return found
 	}
@@ -247,43 +243,17 @@ func (o *Options) takePolicyValue(v value) {
 		return
 	}
 	o.file = &source{name: v.file, node: v.node, path: v.path, origins: v.doc.origins, headless: true}
-	for name, field := range v.members() {
-		switch shape := FileShapes()[name]; {
-		case shape == ShapeRules && field.node.Kind == yaml.MappingNode:
-			for _, rule := range rulesIn(field) {
-				o.checkQuoted(rule, rule.node, []string{name})
-			}
-		case shape != ShapeBool:
-			o.checkQuoted(field, field.node, []string{name})
-		}
-	}
+	checkKeysAreText(v, v.node)
 }
 
-// takesUnquoted reports whether the place in a rule that these keys lead to holds a
-// number or a boolean.
-func (o *Options) takesUnquoted(keys []string) bool {
-	if len(keys) < 3 || keys[1] != "match" {
-		return false
-	}
-	spec := rules.Scope{Facts: o.facts}.Spec(rules.FactKind(strings.TrimSpace(keys[2])))
-	return spec.Number || spec.IsBoolean() || len(keys) > 3 && slices.Contains([]rules.Operator{rules.Exists, rules.Min, rules.Max}, rules.Operator(keys[3]))
-}
-
-// checkQuoted refuses what Helm would turn into a number or a boolean before the
-// chart sees it. keys lead from the policy to the node.
-func (o *Options) checkQuoted(within value, node *yaml.Node, keys []string) {
-	if o.takesUnquoted(keys) {
-		return
-	}
+// checkKeysAreText refuses a key that Helm would turn into a number or a boolean before the chart
+// sees it. The chart's schema does that for the values.
+func checkKeysAreText(within value, node *yaml.Node) {
 	for i, child := range node.Content {
-		if node.Kind == yaml.MappingNode && i%2 == 1 {
-			o.checkQuoted(within, child, append(keys[:len(keys):len(keys)], node.Content[i-1].Value))
-		} else {
-			o.checkQuoted(within, child, keys)
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if _, isText := asHelmReads(child).(string); isKey && !isText {
+			within.child(child, within.path).check(errors.New("Helm does not read " + child.Value + " as text; put it in quotes"))
 		}
-	}
-	if node.Kind == yaml.ScalarNode && node.Style == 0 && node.Value != "" &&
-		(node.ShortTag() != "!!str" && node.ShortTag() != "!!timestamp" || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(node.Value))) {
-		within.child(node, within.path).check(errors.New("Helm does not read " + node.Value + " as text; put it in quotes"))
+		checkKeysAreText(within, child)
 	}
 }

@@ -81,14 +81,14 @@ func (v value) where() string {
 // check records err, if there is one, and reports whether all is well.
 func (v value) check(err error) bool {
 	if err != nil && !v.doc.found.full() {
-		v.doc.found.add(v.where(), err)
+		v.doc.found.Add(v.where(), err)
 	}
 	return err == nil
 }
 
 func (v value) warn(err error) {
 	if err != nil && !v.doc.warnings.full() {
-		v.doc.warnings.add(v.where(), err)
+		v.doc.warnings.Add(v.where(), err)
 	}
 }
 

@@ -26,13 +26,14 @@ type counts struct {
 	wasHeld, labelled bool
 }
 
-// remarks is what the status says about a Node, beside its standing.
+// remarks is what the status says about a Node.
 type remarks struct {
+	// standing is Held for any Node that is held, whereas the gauge goes by the cause.
+	standing status.NodeState
 	// theirs is set if a planned key is someone else's.
 	theirs bool
 	// spared is set if the Node is left for the labeler's own pods.
 	spared bool
-	held   bool
 	// untainted is set if the Node lacks a planned taint, and will not get it from the labeler.
 	untainted bool
 	// approved has the planned changes that the configuration approves.
@@ -44,7 +45,14 @@ func (c *Controller) count(d decision, p permit, done result, outcomes []wanted.
 	state.counted.wasHeld = state.counted.wasHeld || d.held
 	c.countHeld(state, d.held && !c.Policy.DryRun)
 	c.countSkipped(state, outcomes)
-	r := remarks{theirs: slices.ContainsFunc(outcomes, wanted.Outcome.WantsAdopting), spared: len(p.spared) > 0, held: state.counted.held}
+	r := remarks{theirs: slices.ContainsFunc(outcomes, wanted.Outcome.WantsAdopting), spared: len(p.spared) > 0}
+	if done.standing != "" {
+		c.countAs(state, done.standing)
+	}
+	r.standing = state.counted.standing
+	if state.counted.held && !done.hasPlan {
+		r.standing = status.Held
+	}
 	r.untainted = slices.ContainsFunc(outcomes, func(o wanted.Outcome) bool {
 		isRefused := o.Verdict == wanted.LeftAlone || o.Verdict == wanted.WouldEvict
 		return o.Kind == keys.Taint && isRefused && keys.ValueOn(d.node, o.Slot) == keys.Absent
@@ -55,9 +63,6 @@ func (c *Controller) count(d decision, p permit, done result, outcomes []wanted.
 		}
 	}
 	c.countForStatus(state, r)
-	if done.standing != "" {
-		c.countAs(state, done.standing)
-	}
 	if done.hasPlan && !state.counted.labelled {
 		state.counted.labelled = true
 		c.observeTimeToLabel(d.node, state)
@@ -65,23 +70,24 @@ func (c *Controller) count(d decision, p permit, done result, outcomes []wanted.
 }
 
 func (c *Controller) countAs(state *nodeState, next status.NodeState) {
-	c.countsMu.Lock()
-	defer c.countsMu.Unlock()
-	add := func(delta int) {
-		if s := state.counted.standing; s != "" {
-			c.counts[s] += delta
-			c.Metrics.Nodes.WithLabelValues(string(s)).Set(float64(c.counts[s]))
+	if last := state.counted.standing; last != next {
+		if last != "" {
+			c.Metrics.Nodes.WithLabelValues(string(last)).Dec()
+		}
+		if next != "" {
+			c.Metrics.Nodes.WithLabelValues(string(next)).Inc()
 		}
 	}
-	add(-1)
 	state.counted.standing = next
-	add(+1)
 }
 
 func (c *Controller) countForStatus(state *nodeState, next remarks) {
 	c.countsMu.Lock()
 	defer c.countsMu.Unlock()
 	add := func(delta int) {
+		if s := state.counted.remarks.standing; s != "" {
+			c.counts[s] += delta
+		}
 		if state.counted.remarks.theirs {
 			c.unadopted += delta
 		}
@@ -102,7 +108,7 @@ func (c *Controller) countForStatus(state *nodeState, next remarks) {
 		}
 	}
 	include(c.spared, next.spared)
-	include(c.held, next.held)
+	include(c.held, next.standing == status.Held)
 	include(c.untainted, next.untainted)
 }
 

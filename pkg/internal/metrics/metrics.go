@@ -2,9 +2,7 @@
 // endpoint. No metric has a label for each Node.
 package metrics
 
-import (
-	"k8s.io/component-base/metrics"
-)
+import "k8s.io/component-base/metrics"
 
 const namespace = "node_labeler"
 
@@ -38,7 +36,7 @@ func New() *Metrics {
 	m.TimeToLabel = m.histogram("time_to_label_seconds",
 		"Time from a Node's registration until it had its planned labels.", metrics.ExponentialBuckets(0.05, 2, 14))
 	m.Nodes = m.gaugeVec("nodes",
-		"Nodes by what the labeler has made of them. States: labelled, held, unknown (the instance cannot be read), identity-mismatch, paused, other.", "state")
+		"Nodes by what the labeler has made of them. States: labelled, pending, held, unknown (the instance cannot be read), identity-mismatch, paused, other. A held Node that is unknown or fails the identity check counts as that.", "state")
 	m.Changes = m.counterVec("changes_total",
 		"Changes to running Nodes. Kinds: label, annotation, taint. Actions: add, change, remove.", "kind", "action")
 	m.HeldNodes = m.gauge("held_nodes",

@@ -114,7 +114,7 @@ func (p *Policy) TagsUse(kind rules.FactKind) bool {
 // because the ID may come from the cloud config.
 func (p *Policy) CheckClusterID() error {
 	if p.Uses(rules.FactClusterTag) && p.ClusterID == "" {
-		return fmt.Errorf("the fact %s needs the EKS cluster's name; set --%s (nodeLabeler.clusterID)", rules.FactClusterTag, FlagClusterID)
+		return fmt.Errorf("the fact %s needs the EKS cluster's name; set --%s", rules.FactClusterTag, FlagClusterID)
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (p *Policy) ReadsAlike(tagKey string) (string, bool) {
 	return "", false
 }
 
-// Index works out what the methods above look up. It is called once, when all fields are set.
+// Index works out what the methods above look up. It is called when all fields are set.
 func (p *Policy) Index(specs []rules.FactSpec) {
 	p.ruleFacts, p.tagFacts = sets.New[rules.Fact](), sets.New[rules.Fact]()
 	p.ruleKinds, p.tagKinds, p.changing = sets.New[rules.FactKind](), sets.New[rules.FactKind](), map[rules.FactKind]rules.FactSpec{}

@@ -66,7 +66,7 @@ type Status struct {
 	IdleApprovals []string `json:"idleApprovals,omitempty"`
 	// Spared names the Node that does not get a taint, because the labeler's pods have no other to run on.
 	Spared string `json:"spared,omitempty"`
-	// Held has the Nodes that are held, whatever their state.
+	// Held names one of the Nodes that are held.
 	Held Sample `json:"held,omitzero"`
 	// Untainted has the Nodes that lack a planned taint, and will not get it from the labeler.
 	Untainted Sample `json:"untainted,omitzero"`

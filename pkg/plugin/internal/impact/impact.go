@@ -139,7 +139,7 @@ func selecting(spec *v1.PodSpec) fit {
 
 func (a *Assessment) addPod(pod *v1.Pod) {
 	node, changes := a.changing[pod.Spec.NodeName]
-	if !changes || pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed || pod.DeletionTimestamp != nil {
+	if !changes || !isRunning(pod) {
 		return
 	}
 	workload := WorkloadOf(pod)
@@ -150,6 +150,12 @@ func (a *Assessment) addPod(pod *v1.Pod) {
 	for _, claim := range ClaimsOf(pod) {
 		insert(a.claims, claim, node.Name)
 	}
+}
+
+// isRunning reports whether the pod has a Node, and is to stay there.
+func isRunning(pod *v1.Pod) bool {
+	hasEnded := pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
+	return pod.Spec.NodeName != "" && !hasEnded && pod.DeletionTimestamp == nil
 }
 
 // ClaimsOf returns the PersistentVolumeClaims that a pod mounts.
@@ -198,8 +204,8 @@ func (a *Assessment) addDaemonSet(set *appsv1.DaemonSet) {
 	}
 }
 
-func mounting(volume *v1.PersistentVolume) fit {
-	selector := nodeaffinity.NewLazyErrorNodeSelector(volume.Spec.NodeAffinity.Required)
+func requiring(required *v1.NodeSelector) fit {
+	selector := nodeaffinity.NewLazyErrorNodeSelector(required)
 	return func(node *v1.Node) bool {
 		matches, _ := selector.Match(node)
 		return matches
@@ -211,7 +217,7 @@ func (a *Assessment) nodesLostBy(volume *v1.PersistentVolume) (lost []Node) {
 	if volume.Spec.NodeAffinity == nil || volume.Spec.NodeAffinity.Required == nil {
 		return nil
 	}
-	mounts := mounting(volume)
+	mounts := requiring(volume.Spec.NodeAffinity.Required)
 	for _, node := range a.changing {
 		if mounts(node.Node) && !mounts(a.planned[node.Name]) {
 			lost = append(lost, node)
@@ -222,7 +228,7 @@ func (a *Assessment) nodesLostBy(volume *v1.PersistentVolume) (lost []Node) {
 
 // addVolume counts a lost Node if a pod uses the volume there, or if no Node is left for the volume.
 func (a *Assessment) addVolume(volume *v1.PersistentVolume) {
-	mounts := mounting(volume)
+	mounts := requiring(volume.Spec.NodeAffinity.Required)
 	isStranded := !slices.ContainsFunc(slices.Collect(maps.Values(a.planned)), mounts)
 	var usedOn sets.Set[string]
 	if claim := volume.Spec.ClaimRef; claim != nil {
