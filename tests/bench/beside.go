@@ -28,8 +28,7 @@ func besideRelease(ctx context.Context, all []benchCase, p programs, dir string)
 	}
 	for i := range all {
 		c := &all[i]
-		if c.apiServerFlags != nil {
-			// These install the chart for its hold, which an earlier release may not have.
+		if c.isNew {
 			continue
 		}
 		name := c.targets[0].arm

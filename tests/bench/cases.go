@@ -154,7 +154,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 			arms:    []arm{{"webhook", webhookBurst(alone)}},
 			targets: []target{{figure: atCreation, arm: "webhook", atLeast: true, bound: 99}},
 		},
-	}, holds, taggerCases(p)), nil
+	}, holds, taggerCases(p), []benchCase{planCase(alone)}), nil
 }
 
 // chartFlags returns the arguments that the chart renders with the hold off, and the policy.

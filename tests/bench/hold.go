@@ -40,6 +40,7 @@ func holdCases(ctx context.Context, p programs) ([]benchCase, error) {
 		return benchCase{
 			name:           name,
 			apiServerFlags: apiServerFlags,
+			isNew:          true,
 			arms:           []arm{heldBy(registered, p, play), heldBy("policy", p, play), heldBy("webhook", p, play)},
 			targets: []target{
 				{figure: seconds, arm: "policy", baseline: registered, bound: 1.1},
@@ -56,6 +57,7 @@ func holdCases(ctx context.Context, p programs) ([]benchCase, error) {
 		{
 			name:           "500-hold-at-rest",
 			apiServerFlags: apiServerFlags,
+			isNew:          true,
 			arms:           []arm{heldBy("policy", p, rest), heldBy("webhook", p, rest)},
 			targets:        []target{{figure: restWrites, arm: "policy", bound: 0}, {figure: restWrites, arm: "webhook", bound: 0}},
 		},

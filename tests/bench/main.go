@@ -45,6 +45,7 @@ const (
 	overtaking   figure = "seconds for a new change"
 	addedMiB     figure = "MiB added to the peak"
 	inResyncs    figure = "resync periods"
+	podLists     figure = "pages of pods listed when nothing changes"
 	statusTime   figure = "seconds for the plugin's status"
 )
 
@@ -76,6 +77,8 @@ type benchCase struct {
 	name    string
 	arms    []arm
 	targets []target
+	// isNew is set if the last release lacks what the case measures.
+	isNew bool
 	// apiServerFlags has further flags for the API server, by the name of the arm.
 	apiServerFlags map[string][]string
 }

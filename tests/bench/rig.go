@@ -216,8 +216,10 @@ func (r *rig) waitForQuiet(ctx context.Context, nodes []*v1.Node) error {
 var peakPattern = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
 
 // peakKiB is the most resident memory that the manager has had.
-func (r *rig) peakKiB() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", r.manager.PID()))
+func (r *rig) peakKiB() (float64, error) { return peakKiBOf(r.manager.PID()) }
+
+func peakKiBOf(pid int) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
 		return 0, err
 	}
@@ -238,10 +240,6 @@ func (r *rig) statusSeconds(ctx context.Context) (float64, error) {
 	if r.plugin == "" {
 		return math.NaN(), nil
 	}
-	env := append(fakeaws.Env(r.aws.URL()), "KUBECONFIG="+r.cluster.Kubeconfig)
-	started := time.Now()
-	if output, err := harness.Command(ctx, r.cluster.Dir, env, r.plugin, "status").CombinedOutput(); err != nil {
-		return 0, fmt.Errorf("status: %w\n%s", err, output)
-	}
-	return time.Since(started).Seconds(), nil
+	measured, _, err := r.runPlugin(ctx, 0, "status")
+	return measured[seconds], err
 }
