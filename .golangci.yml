@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [moto, prometheus]
+  build-tags: [kubelet, moto, prometheus]
   timeout: 30m
 linters:
   default: standard

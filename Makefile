@@ -50,7 +50,7 @@ RUNS ?= 3
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 GO_TEST := go test -count=1 -parallel=4 -timeout=45m
 
-.PHONY: help build install test test-quick test-race test-moto test-terraform test-monitoring test-publish soak fuzz lint vulncheck generate demo bench version release publish image clean
+.PHONY: help build install test test-quick test-race test-kubelet test-moto test-terraform test-monitoring test-publish soak fuzz lint vulncheck generate demo bench version release publish image clean
 
 help: ## Show this list.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -75,6 +75,10 @@ test-race: ## Run the packages' tests, and the binary under faults, with the rac
 	CGO_ENABLED=1 $(GO_TEST) -race -skip 'InTheModel|OfTheModel' ./pkg/...
 	CGO_ENABLED=1 $(GO_TEST) -race -run InTheModel ./pkg/internal/labeler -model.joins=20 -model.fleets=4
 	CGO_ENABLED=1 $(GO_TEST) -race -parallel=1 -run TestPromisesHoldUnderFaults ./tests/e2e
+
+test-kubelet: ## Join the real kubelet, on a fake runtime, and check that it kills just the pods that plan names.
+	@hack/tool.sh kubelet >/dev/null
+	$(GO_TEST) -tags kubelet -run TestRealKubelet ./tests/e2e
 
 test-moto: ## Run the labeler and the tagger against moto, an AWS emulator that is not ours.
 	@hack/tool.sh moto >/dev/null
@@ -108,11 +112,12 @@ fuzz: ## Fuzz each parser for FUZZTIME.
 # golangci-lint caches its findings with their absolute paths, so each checkout needs a cache of its own.
 lint: export GOLANGCI_LINT_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/aws-node-labeler/lint$(CURDIR)
 lint: ## Run gofmt, go vet, golangci-lint, helm lint and actionlint, on tests too.
-	@unformatted=$$(gofmt -l cmd hack pkg tests); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l charts cmd hack pkg tests); test -z "$$unformatted" || { echo "run gofmt -w on: $$unformatted"; exit 1; }
 	$(foreach minor,$(MINORS),go mod tidy -diff '-modfile=$(call modfile,$(minor))' &&) true
-	go vet -tags moto,prometheus ./...
+	go vet -tags kubelet,moto,prometheus ./...
 	dir=$$(hack/tool.sh golangci-lint) && "$$dir/golangci-lint" run && \
 		$(IN_PUBLISH) go mod tidy -diff && go vet ./... && "$$dir/golangci-lint" run
+	dir=$$(hack/tool.sh golangci-lint) && cd hack/tools && export GOFLAGS='$(PLAIN_GOFLAGS)' && go vet ./... && "$$dir/golangci-lint" run
 	dir=$$(hack/tool.sh helm) && "$$dir/helm" lint --quiet $(CHART) --values $(CHART)/examples/eks.yaml && \
 		"$$dir/helm" lint --quiet $(CHART) --values $(CHART)/examples/kubeadm.yaml
 	dir=$$(hack/tool.sh actionlint) && "$$dir/actionlint" .github/workflows/*.yaml deploy/gitops/plan-workflow.yaml

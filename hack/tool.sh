@@ -7,6 +7,7 @@
 #                  and kubectl: from KUBEBUILDER_ASSETS if set; else conda-forge's
 #                  KUBE_VERSION if micromamba is there; else, or with
 #                  KUBE_VERSION=source, built from hack/tools.
+#   kubelet        the kubelet's code on a fake runtime: built from hack/tools/kubelet.
 #   helm, golangci-lint, actionlint, goreleaser, syft, cosign
 #                  from conda-forge, else built with Go.
 #   govulncheck    built with Go.
@@ -96,6 +97,11 @@ from_source() {
   go build -C "$root/hack/tools" -o "$prefix/bin/etcd" go.etcd.io/etcd/server/v3
 }
 
+kubelet_from_source() {
+  say "building the kubelet into $prefix; this takes about five minutes on two cores"
+  go build -C "$root/hack/tools" -o "$prefix/bin/kubelet" ./kubelet
+}
+
 kubernetes() {
   if [[ -n ${KUBEBUILDER_ASSETS:-} ]]; then
     local name
@@ -133,6 +139,9 @@ export CGO_ENABLED=0 GOFLAGS='-trimpath -buildvcs=false'
 case ${1:-} in
 kubernetes)
   kubernetes
+  ;;
+kubelet)
+  cached "kubelet-$(cat "$root"/hack/tools/{go.mod,kubelet/*.go} | cksum | cut -d ' ' -f 1)" kubelet_from_source
   ;;
 helm)
   go_tool helm "$helm_version" kubernetes-helm helm.sh/helm/v4/cmd/helm
@@ -188,7 +197,7 @@ prometheus)
   fi
   ;;
 *)
-  say "usage: hack/tool.sh kubernetes|helm|golangci-lint|actionlint|goreleaser|syft|cosign|govulncheck|moto|aws|tofu|prometheus"
+  say "usage: hack/tool.sh kubernetes|kubelet|helm|golangci-lint|actionlint|goreleaser|syft|cosign|govulncheck|moto|aws|tofu|prometheus"
   exit 2
   ;;
 esac
