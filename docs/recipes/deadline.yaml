@@ -1,5 +1,5 @@
-# The label is the Unix time of the next scheduled event, or 30 minutes before the end of the
-# Capacity Block. UltraServers go 30 minutes earlier still, so allow for that.
+# The label is the Unix time of the next scheduled event, or 60 minutes before the end of the
+# Capacity Block. That is when UltraServers go, and EKS and Karpenter drain 20 minutes later.
 # A Node without the label does not match Gt. So tag an empty group with a value for
 # cluster-autoscaler.
 apiVersion: tags.ec2.aws.amazon.com/v1alpha1

@@ -1,6 +1,6 @@
 # These are chart values. The scheduler avoids the Nodes that run an old launch template, for as
 # long as others have room. Karpenter's instances are in no group, and it finds their drift
-# itself.
+# itself. The key's domain tells cluster-autoscaler that new Nodes will not have the taint.
 nodeLabeler:
   policy:
     rules:
@@ -8,4 +8,4 @@ nodeLabeler:
       match:
         outdated: "true"
       taints:
-      - {key: example.com/outdated, effect: PreferNoSchedule}
+      - {key: status-taint.cluster-autoscaler.kubernetes.io/outdated, effect: PreferNoSchedule}

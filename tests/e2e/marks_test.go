@@ -14,7 +14,7 @@ import (
 )
 
 func TestRecipeMaintenance(t *testing.T) {
-	const leaving = "example.com/leaving=instance-retirement:NoSchedule"
+	const leaving = "status-taint.cluster-autoscaler.kubernetes.io/leaving=instance-retirement:NoSchedule"
 	e := newEnv(t)
 	e.schedule()
 	flags := []string{recipeFlag("maintenance"), fastResync}
@@ -48,11 +48,11 @@ func TestRecipeMaintenance(t *testing.T) {
 	e.aws.CancelEvents(instance.ID)
 	e.waitPlaced("new", name)
 	e.aws.Edit(instance.ID, func(in *fakeaws.Instance) { in.Impaired = "ebs" })
-	e.eventually(name, taints("example.com/impaired:NoSchedule"))
+	e.eventually(name, taints("status-taint.cluster-autoscaler.kubernetes.io/impaired:NoSchedule"))
 }
 
 func TestRecipeOutdated(t *testing.T) {
-	const outdated = "example.com/outdated:PreferNoSchedule"
+	const outdated = "status-taint.cluster-autoscaler.kubernetes.io/outdated:PreferNoSchedule"
 	e := newPrivateEnv(t)
 	e.schedule()
 	recipe, err := os.ReadFile(filepath.Join(root, "docs", "recipes", "outdated.yaml"))

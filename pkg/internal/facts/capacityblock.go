@@ -18,8 +18,9 @@ import (
 
 const describeCapacityReservations awsapi.Action = "ec2:DescribeCapacityReservations"
 
-// blockNotice is how long before the end of a Capacity Block EC2 starts to terminate its instances.
-const blockNotice = 30 * time.Minute
+// blockNotice is how long before the end of a Capacity Block its Nodes can start to go. EC2 terminates
+// UltraServers then. EKS and Karpenter drain 40 minutes before the end, and EC2 terminates the rest at 30.
+const blockNotice = time.Hour
 
 // capacityBlock supplies the end of the instance's Capacity Block, which can be extended.
 var capacityBlock = &Source{
@@ -41,7 +42,7 @@ var capacityBlock = &Source{
 			return aws.ToString(r.CapacityReservationId), blockDeadline(r.EndDate.Add(-blockNotice).Unix())
 		},
 		rows: []row[ec2types.CapacityReservation]{
-			{spec: withDoc(deadline, "30 minutes before the end of the instance's Capacity Block, if no event comes earlier")},
+			{spec: withDoc(deadline, "60 minutes before the end of the instance's Capacity Block, if no event comes earlier")},
 		},
 	},
 }

@@ -46,19 +46,21 @@ func TestOutdated(t *testing.T) {
 		// asks is set if the launch template has to be read.
 		asks bool
 	}{
-		"the same version":         {launch{Template: a("2")}, instance{Template: a("2")}, "false", false},
-		"an older version":         {launch{Template: a("2")}, instance{Template: a("1")}, "true", false},
-		"a group that went back":   {launch{Template: a("1")}, instance{Template: a("2")}, "true", false},
-		"another template":         {launch{Template: a("$Latest")}, instance{Template: b1}, "true", false},
-		"the latest":               {launch{Template: a("$Latest")}, instance{Template: a("3")}, "false", true},
-		"not the latest":           {launch{Template: a("$Latest")}, instance{Template: a("2")}, "true", true},
-		"the default":              {launch{Template: a("$Default")}, instance{Template: a("2")}, "false", true},
-		"no version means default": {launch{Template: a("")}, instance{Template: a("3")}, "true", true},
-		"a type's own template":    {launch{Template: a("2"), ByType: map[string]fakeaws.Template{"m5.large": b1}}, instance{Template: b1}, "false", false},
-		"another type's template":  {launch{Template: a("2"), ByType: map[string]fakeaws.Template{"c5.large": b1}}, instance{Template: b1}, "true", false},
-		"a launch configuration":   {launch{}, instance{}, "absent", false},
-		"a former configuration":   {launch{Template: a("2")}, instance{}, "true", false},
-		"not listed yet":           {launch{Template: a("2")}, instance{Template: a("1"), Unlisted: true}, "unread", false},
+		"the same version":           {launch{Template: a("2")}, instance{Template: a("2")}, "false", false},
+		"an older version":           {launch{Template: a("2")}, instance{Template: a("1")}, "true", false},
+		"an instance refresh":        {launch{Template: a("4")}, instance{Template: a("5")}, "false", false},
+		"a refresh to 10":            {launch{Template: a("9")}, instance{Template: a("10")}, "false", false},
+		"a refresh past the default": {launch{Template: a("$Default")}, instance{Template: a("3")}, "false", true},
+		"another template":           {launch{Template: a("$Latest")}, instance{Template: b1}, "true", false},
+		"the latest":                 {launch{Template: a("$Latest")}, instance{Template: a("3")}, "false", true},
+		"not the latest":             {launch{Template: a("$Latest")}, instance{Template: a("2")}, "true", true},
+		"the default":                {launch{Template: a("$Default")}, instance{Template: a("2")}, "false", true},
+		"no version means default":   {launch{Template: a("")}, instance{Template: a("1")}, "true", true},
+		"a type's own template":      {launch{Template: a("2"), ByType: map[string]fakeaws.Template{"m5.large": b1}}, instance{Template: b1}, "false", false},
+		"another type's template":    {launch{Template: a("2"), ByType: map[string]fakeaws.Template{"c5.large": b1}}, instance{Template: b1}, "true", false},
+		"a launch configuration":     {launch{}, instance{}, "absent", false},
+		"a former configuration":     {launch{Template: a("2")}, instance{}, "true", false},
+		"not listed yet":             {launch{Template: a("2")}, instance{Template: a("1"), Unlisted: true}, "unread", false},
 		"listed by an alias": {
 			launch{Template: a("$Latest")}, instance{Template: a("$Latest"), Tags: fakeaws.Tags{"aws:ec2launchtemplate:version": "2"}}, "true", true,
 		},
@@ -92,7 +94,7 @@ func TestMaintenanceHealthAndDeadline(t *testing.T) {
 		"instance-stop ok unread":     {Events: events{stop}, Lifecycle: "capacity-block", Reservation: "cr-2"},
 	} {
 		aws := fakeaws.New()
-		aws.SetBlock("cr-1", at(7000).Add(30*time.Minute))
+		aws.SetBlock("cr-1", at(7000).Add(time.Hour))
 		instance = aws.Launch(instance)
 		got := factOf(t, aws, "maintenance", instance)[0] + " " + factOf(t, aws, "health", instance)[0] + " " + factOf(t, aws, "deadline", instance)[0]
 		if asked := len(aws.OurCalls("DescribeCapacityReservations")) > 0; got != want || asked != (instance.Lifecycle != "") {

@@ -30,7 +30,8 @@ const (
 // the launch template asked too.
 var outdated = spec{
 	Kind: rules.FactOutdated, Changes: true, Well: "false", Optional: true, Values: []string{"true", "false"}, Normalize: strings.ToLower,
-	Doc: "Whether the instance's launch template or its version differs from what the group would launch now for its type. " +
+	Doc: "Whether the instance has another launch template, or an older version, than the group would launch now for its type. " +
+		"A newer version is not outdated, because a group shows the old one until an instance refresh has finished. " +
 		"Absent outside a group, and if the group has a launch configuration",
 	Synonyms: []string{"drifted", "drift", "stale"},
 }
@@ -72,7 +73,7 @@ func describeTemplates(ctx context.Context, client *awsapi.Client, ids []string,
 type aliases map[string]string
 
 func (a aliases) AddTo(instance *machine.Instance) {
-	setOutdated(instance, a[instance.Template.Alias] != instance.Template.Version)
+	setOutdated(instance, isOlder(instance.Template.Version, a[instance.Template.Alias]))
 }
 
 // templateVersion is empty for an instance that was not launched from a template.
@@ -133,8 +134,13 @@ func (t *groupTemplates) addTo(instance *machine.Instance) {
 	case launched.id == next.id && isAlias(next.version):
 		instance.Template = &machine.TemplateQuestion{ID: next.id, Alias: next.version, Version: launched.version}
 	default:
-		setOutdated(instance, launched != next)
+		setOutdated(instance, launched.id != next.id || isOlder(launched.version, next.version))
 	}
+}
+
+// isOlder compares two version numbers.
+func isOlder(version, other string) bool {
+	return cmp.Or(cmp.Compare(len(version), len(other)), cmp.Compare(version, other)) < 0
 }
 
 func isAlias(version string) bool {

@@ -41,7 +41,7 @@ The labeler always lifts these taints, and no tag or rule can set them: `+list(B
 ## Other agents' taints
 
 Apart from the holds, these are never added or removed: `+list(nodeLifecycleTaints)+`, any named agent-not-ready, those of cluster-autoscaler, Karpenter and the cloud controller manager,
-and all under `+list(startupTaintDomains)+`. A taint whose name ends in not-ready can come only from a rule.
+and all under `+list(startupTaintDomains)+`. A taint under `+list([]string{statusTaintDomain})+`, or one whose name ends in not-ready, can come only from a rule.
 
 ## Hints for cluster-autoscaler
 

@@ -67,7 +67,6 @@ func ParseTaintValue(text string) (string, v1.TaintEffect, error) {
 var startupTaintDomains = []string{
 	"startup-taint.cluster-autoscaler.kubernetes.io",
 	"ignore-taint.cluster-autoscaler.kubernetes.io",
-	"status-taint.cluster-autoscaler.kubernetes.io",
 	"readiness.k8s.io",
 }
 
@@ -92,9 +91,13 @@ func isAgentTaint(key string) bool {
 		slices.Contains([]string{"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler"}, key)
 }
 
-// IsNamedNotReady reports whether the key is named as agents name their startup
-// taints. In a tag, such a key only tells the autoscaler what a Node registers with.
-func IsNamedNotReady(key string) bool {
-	_, name := Split(strings.ToLower(key))
-	return name == "not-ready" || strings.HasSuffix(name, "-not-ready")
+// statusTaintDomain has the taints that cluster-autoscaler leaves out when it takes a real Node as
+// the template of its group. Any other taint that passes would stop it from growing that group.
+const statusTaintDomain = "status-taint.cluster-autoscaler.kubernetes.io"
+
+// IsRuleOnlyTaint reports whether the key is named as agents name the taints that they add and
+// remove. In a tag, such a key only tells the autoscaler what a Node registers with.
+func IsRuleOnlyTaint(key string) bool {
+	domain, name := Split(strings.ToLower(key))
+	return domain == statusTaintDomain || name == "not-ready" || strings.HasSuffix(name, "-not-ready")
 }

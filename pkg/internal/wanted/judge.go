@@ -50,7 +50,7 @@ func Judge(p *policy.Policy, o *Outcome) {
 	keyErr, valueErr := keys.CheckKey(o.Key), keys.CheckValue(o.Value)
 	hintLabel := o.FromAutoscaler && o.Kind == keys.Label
 	switch {
-	case o.Kind == keys.Taint && (p.IsForeignTaint(o.Key) || !o.FromRule && keys.IsNamedNotReady(o.Key)):
+	case o.Kind == keys.Taint && (p.IsForeignTaint(o.Key) || !o.FromRule && keys.IsRuleOnlyTaint(o.Key)):
 		o.refuse(ForeignTaint, "startup and lifecycle taints are never added or removed; register the Node with it")
 	case tier == keys.Protected && o.FromAutoscaler && !keys.MarksControlPlane(o.Key, o.Value):
 		o.refuse(Protected, hintDetail+"the key belongs to another component")
