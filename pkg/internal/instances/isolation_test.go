@@ -81,3 +81,24 @@ func TestNodegroupThatEKSHasNeverShownIsAbsent(t *testing.T) {
 		}
 	})
 }
+
+func TestSourceThatStaysDeniedCostsNoAssembly(t *testing.T) {
+	run(t, []string{groupTags, "rules: [{labels: {a: '${health}'}}]"}, func(r *rig) {
+		ids := r.launch(1, fakeaws.Instance{Group: "web"})
+		r.join(ids...)
+		r.AWS.Set(fakeaws.Knobs{Fail: fakeaws.FailOurs(fakeaws.Unauthorized, "DescribeInstanceStatus", describeGroups)})
+		r.Sleep(5 * time.Minute)
+		before := r.Peek(ids[0])
+		r.Sleep(5 * time.Minute)
+		// Each assembly makes new errors.
+		if after := r.Peek(ids[0]); len(after.Gaps) != 1 || after.Gaps[0] != before.Gaps[0] || after.Err == nil || !after.ReadAt.After(before.ReadAt) {
+			t.Errorf("got %+v and then %+v", before, after)
+		}
+
+		r.AWS.Set(fakeaws.Knobs{})
+		r.Sleep(70 * time.Second)
+		if after := r.Peek(ids[0]); len(after.Gaps) > 0 || after.Err != nil {
+			t.Errorf("once the right is granted, got %+v", after)
+		}
+	})
+}

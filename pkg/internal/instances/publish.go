@@ -1,6 +1,7 @@
 package instances
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -58,11 +59,18 @@ func (s *Store) mayUseLocked(source *facts.Source, updated updates) map[machine.
 // refreshLocked reports whether the entry's snapshot has changed. At rest, no answer differs
 // and nothing is awaited, and then the instance is neither assembled nor planned again.
 func (s *Store) refreshLocked(id machine.InstanceID, e *entry, differs bool) bool {
-	if !differs && !e.waiting && e.Err == nil && len(e.Gaps) == 0 {
+	if !differs && !e.awaitsARead() {
 		e.ReadAt = e.readings[0].began
 		return false
 	}
 	before, wasWaiting := e.Snapshot, e.waiting
 	s.assembleLocked(id, e)
 	return e.Reads != before.Reads || e.waiting != wasWaiting || fmt.Sprint(e.Err, e.Gaps) != fmt.Sprint(before.Err, before.Gaps)
+}
+
+// awaitsARead reports whether even an answer that is the same as the last could be news to the entry.
+// The end of a failure always counts as a different answer.
+func (e *entry) awaitsARead() bool {
+	isSlow := func(gap *ReadError) bool { return errors.Is(gap, ErrSlow) }
+	return e.waiting || errors.Is(e.Err, ErrSlow) || slices.ContainsFunc(e.Gaps, isSlow)
 }

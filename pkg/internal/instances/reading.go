@@ -26,7 +26,7 @@ type reading struct {
 	// call for current began.
 	current, previous facts.Answer
 	began             time.Time
-	// steady is set if the latest call gave the same answer as the one before it.
+	// steady is set if the latest call gave the same answer as the one before it, or the same denial.
 	steady bool
 	// tried is when the latest call began, whatever came of it.
 	tried time.Time
@@ -86,11 +86,13 @@ func (r *reading) update(answer facts.Answer, err error, began time.Time) {
 			// keeps failing must not hold back the instance's own removals for good.
 			r.previous = r.current
 		}
-		r.err, r.steady = err, false
+		r.steady = awsapi.FailureOf(err) == awsapi.Denied && r.err != nil && r.err.Error() == err.Error()
+		r.err = err
 		return
 	}
-	r.steady = reflect.DeepEqual(answer, r.current)
-	if r.steady {
+	isSame := reflect.DeepEqual(answer, r.current)
+	r.steady = isSame && r.err == nil
+	if isSame {
 		answer = r.current // One copy will do for both.
 	}
 	r.previous, r.current, r.began, r.err = r.current, answer, began, nil
