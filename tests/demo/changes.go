@@ -11,7 +11,6 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
 )
 
-// showMistake returns the name of the Node that the mistake reached.
 func (d demo) showMistake(ctx context.Context) error {
 	const mistake = "k8s.io/cluster-autoscaler/node-template/taint/oops"
 	heading("By mistake, a taint is tagged on the group of all three. The limit stops it after one Node")

@@ -68,7 +68,7 @@ kubectl node-labeler approve
 func (d demo) execute(ctx context.Context, args []string) (done string, err error) {
 	if len(args) > 0 && args[0] == "launch" {
 		instance := d.aws.Launch(fakeaws.Instance{Group: group, Tags: parseTags(args[1:])})
-		_, err := d.cluster.Register(ctx, harness.NodeFor(instance, harness.Uninitialized))
+		_, err := d.cluster.Register(ctx, harness.NodeFor(instance, harness.Startup))
 		return fmt.Sprintf("Launched %s as the Node %s.", instance.ID, instance.PrivateDNSName), err
 	}
 	if len(args) < 3 || !slices.Contains([]string{"tag", "untag"}, args[0]) {

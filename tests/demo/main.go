@@ -99,9 +99,11 @@ func run(ctx context.Context, keep bool) error {
 		"--node-labeler-allowed-prefixes=node-role.kubernetes.io/", "--node-labeler-cluster-autoscaler-tags",
 		"--node-labeler-resync-period=2s", "--node-labeler-config=" + config,
 	}
-	flags := harness.StockFlags(slices.Concat(
-		[]string{"--controllers=*,node-labeler,instance-tagger", "--feature-gates=NodeLabeler=true,InstanceTagger=true"},
-		d.policyFlags)...)
+	// Standalone mode suits an API server of any minor, whichever one the binary is built for.
+	flags := slices.Concat([]string{
+		"--controllers=node-labeler,instance-tagger", "--feature-gates=NodeLabeler=true,InstanceTagger=true",
+		"--node-labeler-cluster-id=" + fakeaws.ClusterID,
+	}, d.policyFlags)
 	fmt.Println("aws-cloud-controller-manager \\\n  " + strings.ReplaceAll(strings.Join(flags, " \\\n  "), cluster.Dir+"/", ""))
 	manager, err := cluster.StartManager(ctx, binary, fakeaws.Env(d.aws.URL()), flags...)
 	if err != nil {
@@ -153,7 +155,7 @@ func (d demo) show(ctx context.Context) error {
 		instance := d.aws.Launch(machine)
 		instances = append(instances, instance)
 		printMap(instance.PrivateDNSName+" ("+instance.ID+")", machine.Tags)
-		if _, err := d.cluster.Register(ctx, harness.NodeFor(instance, harness.Uninitialized)); err != nil {
+		if _, err := d.cluster.Register(ctx, harness.NodeFor(instance, harness.Startup)); err != nil {
 			return err
 		}
 	}
