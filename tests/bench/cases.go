@@ -94,7 +94,7 @@ func cases(ctx context.Context, p programs) ([]benchCase, error) {
 			name: "1000-standalone",
 			arms: []arm{{"API server", apiServerAlone}, {"standalone", burst(1000)(alone)}, {"2% late", burst(1000)(late)}},
 			targets: []target{
-				{figure: seconds, arm: "standalone", baseline: "API server", bound: 1.4},
+				{figure: seconds, arm: "standalone", baseline: "API server", bound: 1.3},
 				{figure: writes, arm: "standalone", bound: 1},
 				{figure: ourCalls, arm: "standalone", bound: 40},
 				{figure: seconds, arm: "2% late", baseline: "standalone", bound: 1.1},

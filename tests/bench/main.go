@@ -30,6 +30,7 @@ const (
 	seconds      figure = "seconds"
 	burstCPU     figure = "CPU seconds"
 	peakMiB      figure = "peak MiB"
+	ownMiB       figure = "MiB of its own"
 	writes       figure = "writes per Node"
 	ourCalls     figure = "our AWS calls"
 	callsPerSync figure = "AWS calls per resync"

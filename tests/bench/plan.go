@@ -89,17 +89,16 @@ func (r *rig) runPlugin(ctx context.Context, wantCode int, args ...string) (samp
 	// The peak is read while the plugin runs, because a child's rusage includes its parent's memory.
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
-	var peak float64
+	result := sample{}
 	for {
-		if kib, err := peakKiBOf(cmd.Process.Pid); err == nil {
-			peak = kib
-		}
+		_ = addMemoryOf(cmd.Process.Pid, result) // This fails once the plugin has ended.
 		select {
 		case err := <-exited:
 			if text := printed.String(); cmd.ProcessState.ExitCode() != wantCode {
 				return nil, "", fmt.Errorf("%s ended with %v:\n%s", args[0], fmt.Sprint(err), text[max(0, len(text)-2000):])
 			}
-			return sample{seconds: time.Since(started).Seconds(), peakMiB: peak / 1024}, printed.String(), nil
+			result[seconds] = time.Since(started).Seconds()
+			return result, printed.String(), nil
 		case <-time.After(10 * time.Millisecond):
 		}
 	}

@@ -213,21 +213,26 @@ func (r *rig) waitForQuiet(ctx context.Context, nodes []*v1.Node) error {
 	})
 }
 
-var peakPattern = regexp.MustCompile(`VmHWM:\s+(\d+) kB`)
+var residentPattern = regexp.MustCompile(`(?s)VmHWM:\s+(\d+) kB.*RssFile:\s+(\d+) kB`)
 
-// peakKiB is the most resident memory that the manager has had.
-func (r *rig) peakKiB() (float64, error) { return peakKiBOf(r.manager.PID()) }
+// memory adds the manager's to a sample.
+func (r *rig) memory(s sample) error { return addMemoryOf(r.manager.PID(), s) }
 
-func peakKiBOf(pid int) (float64, error) {
+// addMemoryOf adds the most resident memory that a process has had, and that without the pages of
+// its binary, which the kernel can drop and read again.
+func addMemoryOf(pid int, s sample) error {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err != nil {
-		return 0, err
+		return err
 	}
-	match := peakPattern.FindSubmatch(status)
+	match := residentPattern.FindSubmatch(status)
 	if match == nil {
-		return 0, errors.New("/proc has no VmHWM")
+		return errors.New("/proc has no VmHWM or no RssFile")
 	}
-	return strconv.ParseFloat(string(match[1]), 64)
+	peak, peakErr := strconv.ParseFloat(string(match[1]), 64)
+	mapped, mappedErr := strconv.ParseFloat(string(match[2]), 64)
+	s[peakMiB], s[ownMiB] = peak/1024, (peak-mapped)/1024
+	return errors.Join(peakErr, mappedErr)
 }
 
 func (r *rig) cpuSeconds(ctx context.Context) (float64, error) {

@@ -59,7 +59,7 @@ func rollback(n int, s setup) scenario {
 		if err := errors.Join(restart("right", right, wrong), paused(0)); err != nil {
 			return nil, err
 		}
-		peak, err := r.peakKiB()
-		return sample{inResyncs: float64(time.Since(started)) / float64(period), peakMiB: peak / 1024}, err
+		result := sample{inResyncs: float64(time.Since(started)) / float64(period)}
+		return result, r.memory(result)
 	}
 }

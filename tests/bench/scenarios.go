@@ -31,9 +31,8 @@ type scenario = func(context.Context, *rig) (sample, error)
 // costs adds what the Nodes cost, once the writes after their opening are in.
 func (r *rig) costs(s sample, nodes []*v1.Node, callsBefore int) (sample, error) {
 	time.Sleep(time.Second)
-	peak, err := r.peakKiB()
-	s[peakMiB], s[writes], s[ourCalls] = peak/1024, r.writesTo(nodes)/float64(len(nodes)), float64(len(r.aws.OurCalls())-callsBefore)
-	return s, err
+	s[writes], s[ourCalls] = r.writesTo(nodes)/float64(len(nodes)), float64(len(r.aws.OurCalls())-callsBefore)
+	return s, r.memory(s)
 }
 
 // oneByOne is the median of Nodes that each join a quiet cluster, so far apart
@@ -199,14 +198,16 @@ func atRest(n int, fullSize bool, s setup) scenario {
 		beforeCPU, err2 := r.cpuSeconds(ctx)
 		time.Sleep(restResyncs * period)
 		afterCPU, err3 := r.cpuSeconds(ctx)
-		peak, err4 := r.peakKiB()
+		used := sample{}
+		err4 := r.memory(used)
 		status, err5 := r.statusSeconds(ctx)
 		return sample{
 			callsPerSync: float64(len(r.aws.OurCalls())-calls) / restResyncs,
 			statusCalls:  float64(len(r.aws.OurCalls("DescribeInstanceStatus"))-statuses) / restResyncs / float64(n) * 1000,
 			restWrites:   r.writesTo(nodes) - written,
-			peakMiB:      peak / 1024,
-			kibPerNode:   peak / float64(n),
+			peakMiB:      used[peakMiB],
+			ownMiB:       used[ownMiB],
+			kibPerNode:   used[peakMiB] * 1024 / float64(n),
 			cpuPerNode:   labelCPU * 1e3 / float64(n),
 			restCPU:      (afterCPU - beforeCPU) * 1e6 / float64(n) / restResyncs,
 			statusTime:   status,

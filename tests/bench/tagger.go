@@ -182,12 +182,12 @@ func manyPods(s setup) scenario {
 				return nil, err
 			}
 			err := r.waitTagged(ctx, instances, func(value string) bool { return value == run[1] })
-			peak, failure := r.peakKiB()
-			if err := errors.Join(err, failure); err != nil {
+			used := sample{}
+			if err := errors.Join(err, r.memory(used)); err != nil {
 				return nil, err
 			}
 			r.manager.Kill()
-			peaks = append(peaks, peak/1024)
+			peaks = append(peaks, used[peakMiB])
 		}
 		return sample{peakMiB: peaks[1], addedMiB: peaks[1] - peaks[0]}, nil
 	}
