@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -63,10 +64,13 @@ func TestDashboardQueriesHaveAnswers(t *testing.T) {
 	}
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
+			// Grafana leaves the variable empty where no series has the label.
+			contains(t, target.Expr, `cluster="$cluster"`)
+			query := strings.ReplaceAll(target.Expr, "$cluster", "")
 			e.until(func() error {
 				// A rate needs something to happen between two scrapes.
 				e.join(e.launch(tags{ns + "team": "web", ns + "bad": "a b"}))
-				out := run(t, nil, "", prometheusTool(t, "promtool"), "query", "instant", "http://"+address, target.Expr)
+				out := run(t, nil, "", prometheusTool(t, "promtool"), "query", "instant", "http://"+address, query)
 				if out.code != 0 || !regexp.MustCompile(`=> [0-9]`).MatchString(out.stdout) {
 					time.Sleep(time.Second)
 					return fmt.Errorf("%s gives %+v", target.Expr, out)

@@ -147,3 +147,27 @@ tests:
     expr: count by (alertname) (ALERTS{alertstate="firing"})
     exp_samples:
     - {labels: '{alertname="NodeLabelerTagsSkipped"}', value: 1}
+# Of three clusters, one goes down, and a small one loses its labels. The large one hides neither.
+- interval: 1m
+  input_series:
+  - {series: 'node_labeler_held_nodes{cluster="down"}', values: 0 0 stale}
+  - {series: 'node_labeler_held_nodes{cluster="small"}', values: 0+0x30}
+  - {series: 'node_labeler_held_nodes{cluster="large"}', values: 0+0x30}
+  - {series: 'node_labeler_nodes{cluster="small",state="labelled"}', values: 20+0x30}
+  - {series: 'node_labeler_nodes{cluster="large",state="labelled"}', values: 2000+0x30}
+  - {series: 'node_labeler_changes_total{cluster="small",action="remove",kind="label"}', values: 0+0x10 20+0x19}
+  promql_expr_test:
+  - eval_time: 13m
+    expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+    exp_samples:
+    - {labels: '{alertname="NodeLabelerDown",cluster="down"}', value: 1}
+    - {labels: '{alertname="NodeLabelerManyRemovals",cluster="small"}', value: 1}
+# The only cluster goes down, and its series have no label for it.
+- interval: 1m
+  input_series:
+  - {series: 'node_labeler_held_nodes{pod="a"}', values: 0 0 stale}
+  promql_expr_test:
+  - eval_time: 8m
+    expr: count by (alertname) (ALERTS{alertstate="firing"})
+    exp_samples:
+    - {labels: '{alertname="NodeLabelerDown"}', value: 1}
