@@ -12,7 +12,7 @@
 #                  from conda-forge, else built with Go.
 #   govulncheck    built with Go.
 #   moto, aws      from conda-forge, else from a Python virtual environment.
-#   tofu           OpenTofu, with the providers for AWS and Helm: from conda-forge.
+#   tofu           OpenTofu, with the providers for AWS, Helm and time: from conda-forge.
 #   prometheus     with promtool: from the PATH, else from Debian's package.
 set -euo pipefail
 
@@ -21,7 +21,7 @@ readonly kube_programs=(kube-apiserver kube-controller-manager kube-scheduler ku
 readonly helm_version=4.2.0 golangci_lint_version=2.12.2 moto_version=5.1.22
 readonly goreleaser_version=2.11.2 syft_version=1.44.0 cosign_version=3.0.4
 readonly actionlint_version=1.7.12 govulncheck_version=1.10.0
-readonly tofu_version=1.11.5 aws_provider_version=6.46.0 helm_provider_version=3.1.2
+readonly tofu_version=1.11.5 aws_provider_version=6.46.0 helm_provider_version=3.1.2 time_provider_version=0.14.0
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 readonly root cache=${XDG_CACHE_HOME:-$HOME/.cache}/aws-node-labeler
@@ -183,8 +183,8 @@ tofu)
     say "OpenTofu and its providers need micromamba; install it"
     exit 1
   fi
-  cached "tofu-$tofu_version-$aws_provider_version-$helm_provider_version" from_conda "opentofu=$tofu_version" \
-    "terraform-provider-aws=$aws_provider_version" "terraform-provider-helm=$helm_provider_version"
+  cached "tofu-$tofu_version-$aws_provider_version-$helm_provider_version-$time_provider_version" from_conda "opentofu=$tofu_version" \
+    "terraform-provider-aws=$aws_provider_version" "terraform-provider-helm=$helm_provider_version" "terraform-provider-time=$time_provider_version"
   ;;
 prometheus)
   if command -v promtool >/dev/null && command -v prometheus >/dev/null; then

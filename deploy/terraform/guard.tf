@@ -36,7 +36,7 @@ locals {
       actions = ["eks:TagResource", "eks:UntagResource"]
     },
   ]
-  spared = try(var.guard.except, [])
+  spared = var.guard == null ? [] : var.guard.except
 
   guard_policy = jsonencode({ Version = "2012-10-17", Statement = [for denial in local.denials : {
     Sid       = denial.sid

@@ -13,15 +13,21 @@ locals {
   # The policy is either its fields, or its whole text.
   file = try(merge(yamldecode(local.labeler.policy)), merge(local.labeler.policy), {})
 
-  # A list or a switch can be set both as a value and in the policy.
+  # A list or a switch can be set both as a value and in the policy. A value becomes a flag, which is
+  # split at each comma outside double quotes. An entry of the policy is taken as it is.
   lists = {
-    for name, items in {
-      allowed   = [try(local.labeler.allowedPrefixes, null), try(local.file.allowedPrefixes, null)]
-      imports   = [try(local.labeler.importTags, null), try(local.file.importTags, null)]
-      labels    = [try(local.tagger.labels, null)]
-      inherited = [try(local.tagger.inheritTags, null)]
-      resources = [try(concat(local.values.instanceTagger.resources), ["instance"])]
-    } : name => distinct(compact([for entry in split(",", join(",", compact(flatten(items)))) : trimspace(entry)]))
+    for name, places in {
+      allowed   = { flag = try(local.labeler.allowedPrefixes, null), policy = try(local.file.allowedPrefixes, null) }
+      imports   = { flag = try(local.labeler.importTags, null), policy = try(local.file.importTags, null) }
+      labels    = { flag = try(local.tagger.labels, null), policy = null }
+      inherited = { flag = try(local.tagger.inheritTags, null), policy = null }
+      resources = { flag = try(concat(local.values.instanceTagger.resources), ["instance"]), policy = null }
+      } : name => distinct(compact([
+        for entry in concat(
+          [for part in regexall("\"[^\"]*\"|[^,]+", join(",", compact(flatten([places.flag])))) : trim(part, "\"")],
+          compact(flatten([places.policy])),
+        ) : trimspace(entry)
+    ]))
   }
   on = {
     for name in ["clusterAutoscalerTags", "autoscalingGroupTags", "nodegroupTags"] :

@@ -19,8 +19,24 @@ variable "values" {
 
 variable "chart_repository" {
   description = "Where make publish pushed the chart, such as oci://REGISTRY/charts. Without it, only the IAM part is made, and your values must set mode, clusterID and, for IRSA, the annotation with the output role_arn."
+  # It is a string. The empty list stands for none, so that a plan need not know the string.
+  type     = any
+  default  = []
+  nullable = false
+}
+
+variable "namespace" {
+  description = "The namespace of the release and of its pods."
   type        = string
-  default     = null
+  default     = "kube-system"
+  nullable    = false
+}
+
+variable "service_account" {
+  description = "The name of the pods' ServiceAccount."
+  type        = string
+  default     = "aws-node-labeler"
+  nullable    = false
 }
 
 variable "chart_version" {
@@ -36,7 +52,13 @@ variable "irsa" {
 }
 
 variable "role_name" {
-  description = "The name of the IAM role. The default is the cluster's name and -node-labeler."
+  description = "The name of the IAM role. The default is CLUSTER-REGION-node-labeler. A role that exists keeps its name."
+  type        = string
+  default     = null
+}
+
+variable "permissions_boundary" {
+  description = "The ARN of the role's permissions boundary, if your account requires one."
   type        = string
   default     = null
 }

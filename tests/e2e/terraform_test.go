@@ -19,7 +19,7 @@ import (
 )
 
 // caller uses the module once for each values file, so that one run of the large AWS provider
-// covers all. It points that provider at moto, and the Helm provider at nothing.
+// covers all.
 const caller = `
 variable "values" { type = list(string) }
 variable "pod_identity" { default = false }
@@ -27,15 +27,21 @@ module "labeler" {
   source                       = "./module"
   count                        = length(var.values)
   cluster_name                 = "demo"
+  namespace                    = var.pod_identity ? "ours" : null
   role_name                    = "labeler-${count.index}"
   values                       = var.values[count.index]
-  attached_without_cluster_tag = count.index %% 2 == 0
+  attached_without_cluster_tag = count.index % 2 == 0
   irsa  = var.pod_identity ? null : { provider_arn = "arn:aws:iam::123456789012:oidc-provider/oidc.example.com/id/1" }
   guard = { roles = count.index == 0 ? ["nodes"] : [], except = ["` + provisioner + `"] }
 }
 output "all" { value = module.labeler }
+`
+
+// providers points the AWS provider at moto, and the Helm provider at nothing.
+const providers = `
+variable "region" { default = "us-east-1" }
 provider "aws" {
-  region                  = "us-east-1"
+  region                  = var.region
   skip_metadata_api_check = true
   endpoints {
     iam = "%[1]s"
@@ -56,14 +62,14 @@ type module struct {
 	tofu, dir string
 }
 
-func newModule(t *testing.T) module {
+func newModule(t *testing.T, caller string) module {
 	m := module{motoAccount: newEnv(t).startMoto(), dir: t.TempDir()}
 	bin, err := harness.Tool(t.Context(), "tofu")
 	m.must(err)
 	m.tofu = filepath.Join(bin, "tofu")
 	m.must(os.CopyFS(filepath.Join(m.dir, "module"), os.DirFS(filepath.Join(root, "deploy", "terraform"))))
 	m.run("fmt", "-check", "-recursive")
-	m.must(os.WriteFile(filepath.Join(m.dir, "main.tf"), fmt.Appendf(nil, caller, m.endpoint), 0o600))
+	m.must(os.WriteFile(filepath.Join(m.dir, "main.tf"), fmt.Appendf([]byte(caller), providers, m.endpoint), 0o600))
 	// conda-forge files the providers under Terraform's registry, and OpenTofu looks under its own.
 	plugins := t.TempDir()
 	m.must(os.CopyFS(filepath.Join(plugins, "registry.opentofu.org"), os.DirFS(filepath.Join(bin, "..", "plugins", "registry.terraform.io"))))
@@ -71,9 +77,13 @@ func newModule(t *testing.T) module {
 	return m
 }
 
+func (m module) try(args ...string) output {
+	return run(m.T, append(fakeaws.Env(m.endpoint), "CHECKPOINT_DISABLE=1"), "", m.tofu, slices.Concat([]string{"-chdir=" + m.dir, args[0], "-no-color"}, args[1:])...)
+}
+
 func (m module) run(args ...string) string {
 	m.Helper()
-	return run(m.T, append(fakeaws.Env(m.endpoint), "CHECKPOINT_DISABLE=1"), "", m.tofu, slices.Concat([]string{"-chdir=" + m.dir, args[0], "-no-color"}, args[1:])...).ok(m.T)
+	return m.try(args...).ok(m.T)
 }
 
 type policyDocument struct {
@@ -96,7 +106,7 @@ func (m module) samePolicy(what, got, want string) {
 }
 
 func TestTerraformModule(t *testing.T) {
-	m := newModule(t)
+	m := newModule(t, caller)
 	m.run("validate")
 	m.cli(`iam create-role --role-name nodes --assume-role-policy-document {}`)
 
@@ -110,6 +120,7 @@ func TestTerraformModule(t *testing.T) {
 		"instanceTagger: {enabled: true, labels: [a, 'b=c*'], inheritTags: ['k*', Team], resources: [instance, volume]}",
 		"instanceTagger: {enabled: true, inheritTags: ['*'], resources: [network-interface]}",
 		"{podLabels: {mode: prod}, instanceTagger: {enabled: true, labels: [a], resources: null}}",
+		`nodeLabeler: {importTags: ['"A,B=ab",C'], policy: {importTags: ["Cost,Center=cc"]}}`,
 	}
 	recipes, err := filepath.Glob(filepath.Join(root, "docs", "recipes", "*.yaml"))
 	m.must(err)
@@ -143,5 +154,83 @@ func TestTerraformModule(t *testing.T) {
 
 	t.Log("moto has no Pod Identity, so that is only planned")
 	contains(t, m.run("plan", "-refresh=false", "-var=pod_identity=true", `-var=values=["namespace: ours"]`),
-		"aws_eks_pod_identity_association.labeler[0] will be created", "pods.eks.amazonaws.com", `"ours"`)
+		"aws_eks_pod_identity_association.labeler[0] will be created", "pods.eks.amazonaws.com", `"ours"`, "time_sleep.association[0] will be created")
+	contains(t, m.try("plan", "-refresh=false", `-var=values=["namespace: ours"]`).stderr, "another namespace")
+}
+
+// lateCaller takes its inputs from a resource of the same apply.
+const lateCaller = `
+variable "word" { default = "a" }
+variable "role_name" { default = null }
+variable "repository" { default = false }
+resource "aws_iam_role" "other" {
+  name_prefix        = var.word
+  assume_role_policy = "{}"
+}
+module "labeler" {
+  source               = "./module"
+  cluster_name         = "prod"
+  role_name            = var.role_name
+  permissions_boundary = "` + boundary + `"
+  irsa                 = { provider_arn = "arn:aws:iam::123456789012:oidc-provider/oidc.example.com/id/1" }
+  values               = "nodeLabeler: {importTags: [${aws_iam_role.other.name}]}"
+  guard                = { roles = [aws_iam_role.other.name] }
+}
+module "with_chart" {
+  source           = "./module"
+  count            = var.repository ? 1 : 0
+  cluster_name     = "${join("", [for i in range(9) : "long-name-"])}"
+  chart_repository = aws_iam_role.other.arn
+  values           = "nodeLabeler: {importTags: [${aws_iam_role.other.name}]}"
+}
+`
+
+const boundary = "arn:aws:iam::123456789012:policy/boundary"
+
+func TestTerraformPlansWithInputsThatAreNotKnownYet(t *testing.T) {
+	m := newModule(t, lateCaller)
+	type change struct {
+		Actions []string
+		After   struct {
+			Name, Namespace string
+			Account         string `json:"service_account"`
+			Boundary        string `json:"permissions_boundary"`
+		}
+	}
+	plan := func(variables ...string) map[string]change {
+		m.run(append([]string{"plan", "-out=plan"}, variables...)...)
+		var planned struct {
+			Changes []struct {
+				Address string
+				Change  change
+			} `json:"resource_changes"`
+		}
+		m.must(json.Unmarshal([]byte(m.run("show", "-json", "plan")), &planned))
+		changes := map[string]change{}
+		for _, c := range planned.Changes {
+			changes[strings.TrimPrefix(c.Address, "module.")] = c.Change
+		}
+		return changes
+	}
+
+	t.Log("nothing that would replace the release or the association is unknown")
+	first := plan("-var=repository=true", "-var=region=eu-west-1")
+	release, association := first["with_chart[0].helm_release.labeler[0]"].After, first["with_chart[0].aws_eks_pod_identity_association.labeler[0]"].After
+	if release.Name == "" || release.Namespace != "kube-system" || association.Namespace != "kube-system" || association.Account != "aws-node-labeler" {
+		t.Errorf("got the release %+v and the association %+v", release, association)
+	}
+	role, long := first["labeler.aws_iam_role.labeler"].After, first["with_chart[0].aws_iam_role.labeler"].After
+	if role.Name != "prod-eu-west-1-node-labeler" || role.Boundary != boundary || len(long.Name) != 64 {
+		t.Errorf("got the roles %+v and %+v", role, long)
+	}
+
+	t.Log("a role with the last release's name keeps it, and a word that is unknown only updates the policies")
+	m.run("apply", "-auto-approve", "-var=role_name=prod-node-labeler")
+	next := plan("-var=word=b")
+	for address, want := range map[string]string{"aws_iam_role.labeler": "no-op", "aws_iam_role_policy.labeler": "update", "aws_iam_policy.guard[0]": "update"} {
+		if got := next["labeler."+address].Actions; !slices.Equal(got, []string{want}) {
+			t.Errorf("%s: got %v, want %s", address, got, want)
+		}
+	}
+	contains(t, m.try("plan", "-var=role_name=other").stderr, "exists under another name")
 }
