@@ -67,3 +67,26 @@ func TestGuardWithoutAClusterIDCoversEveryClustersTag(t *testing.T) {
 		t.Errorf("got %s%v", out, err)
 	}
 }
+
+func TestStackNamesThePodsOfTheRelease(t *testing.T) {
+	for values, want := range map[string]string{
+		"nodeLabeler: {clusterID: prod}":                                                     "{prod kube-system aws-node-labeler}",
+		`{nodeLabeler: {clusterID: 'a"b'}, namespace: ours, standalone: {name: x}}`:          `{a"b ours x}`,
+		"{nodeLabeler: {clusterID: prod}, standalone: {name: x}, serviceAccount: {name: z}}": "{prod kube-system z}",
+	} {
+		printed, _, err := execute("", "iam-policy", "--cloudformation", "--region=eu-west-1", "--values", writeFile(t, values))
+		var stack struct {
+			Resources struct {
+				Association struct {
+					Properties struct{ ClusterName, Namespace, ServiceAccount string }
+				}
+			}
+		}
+		if err != nil || json.Unmarshal([]byte(printed), &stack) != nil || fmt.Sprint(stack.Resources.Association.Properties) != want {
+			t.Errorf("%s: got %s%v", values, printed, err)
+		}
+	}
+	if _, _, err := execute("", "iam-policy", "--cloudformation", "--region=eu-west-1", "--values", writeFile(t, "mode: standalone")); !strings.Contains(fmt.Sprint(err), "nodeLabeler.clusterID") {
+		t.Errorf("without a cluster ID, got %v", err)
+	}
+}

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -10,14 +11,15 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/iam"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/chart"
 )
 
-const flagGuard, flagExcept = "guard", "except"
+const flagGuard, flagExcept, flagStack = "guard", "except", "cloudformation"
 
 const flagAnyAttached = "attached-without-cluster-tag"
 
 func newIAMPolicyCommand(o *options) *cobra.Command {
-	var anyAttached, guard bool
+	var anyAttached, guard, stack bool
 	var except []string
 	cmd := &cobra.Command{
 		Use:   "iam-policy",
@@ -27,6 +29,9 @@ func newIAMPolicyCommand(o *options) *cobra.Command {
 It covers the labeler and the tagger. In-process, the stock controllers need
 their own policy as well. The region decides the partition in the ARNs. The tagger may
 write only the configured keys, on resources that have the cluster's tag themselves.
+
+With --cloudformation it prints a template instead. That makes a role with this policy,
+and gives it to the labeler's pods through EKS Pod Identity.
 
 With --guard it prints a policy for everyone else instead. That one denies changes
 to the tags that give Nodes their labels and taints. Attach it to the Nodes' role,
@@ -66,6 +71,9 @@ flags if you give them, and otherwise by the labeler that runs in the cluster.`,
 					note(cmd, "warning: volumes and interfaces must carry the cluster's tag too; have the launch template add it, or set --"+flagAnyAttached)
 				}
 			}
+			if stack {
+				return o.printStack(cmd, p, doc)
+			}
 			if size := doc.Size(); size > iam.MaxManagedSize || guard && size > iam.MaxServiceControlSize {
 				note(cmd, fmt.Sprintf("warning: the policy has %d characters, and IAM takes %d in a managed policy and %d in a service control policy; "+
 					"split its statements over several policies, or use fewer keys", size, iam.MaxManagedSize, iam.MaxServiceControlSize))
@@ -77,8 +85,30 @@ flags if you give them, and otherwise by the labeler that runs in the cluster.`,
 		"Scope writes to volumes and interfaces by tag keys alone. Auto Scaling does not pass the cluster's tag on to them.")
 	cmd.Flags().BoolVar(&guard, flagGuard, false, "Print a policy that denies changes to the tags that this configuration trusts.")
 	cmd.Flags().StringSliceVar(&except, flagExcept, nil, "With --guard, the ARNs of the roles that may still change those tags, such as the one that launches Nodes.")
+	cmd.Flags().BoolVar(&stack, flagStack, false, "Print a CloudFormation template for the role and its Pod Identity association.")
+	cmd.MarkFlagsMutuallyExclusive(flagGuard, flagStack)
 	return cmd
 }
+
+func (o *options) printStack(cmd *cobra.Command, p *policy.Policy, least iam.Policy) error {
+	if p.ClusterID == "" {
+		return fmt.Errorf("the association belongs to a cluster; set --%s to the EKS cluster's name", policy.FlagClusterID)
+	}
+	namespace, account, err := chart.ServiceAccount(o.policy.Values)
+	if err != nil {
+		return err
+	}
+	template, err := iam.Stack{Policy: least, Cluster: p.ClusterID, Namespace: namespace, ServiceAccount: account}.Template()
+	if err != nil {
+		return err
+	}
+	return cmp.Or(o.output, formatJSON).print(cmd.OutOrStdout(), stackDocument{template})
+}
+
+type stackDocument struct{ json.RawMessage }
+
+// rows is unused: a template is printed as JSON by default.
+func (stackDocument) rows() [][]string { return nil }
 
 // loadForGuard never falls back on the default configuration. A guard for that would look
 // complete, and leave out every tag that the real rules trust.

@@ -16,7 +16,7 @@ func TestOfflinePlanKnowsTheFactsThatChange(t *testing.T) {
 		{"InstanceStatuses", `{` + id + `, "SystemStatus": {"Status": "impaired"}, "Events": [
 			{"Code": "instance-stop", "Description": "[Completed] Stop", "NotBefore": "2027-01-01T00:00:00+00:00"},
 			{"Code": "system-reboot", "Description": "Reboot", "NotBefore": "2027-01-03T00:00:00.000Z"}]}`},
-		{"CapacityReservations", `{"CapacityReservationId": "cr-1", "InstanceType": "p5.48xlarge", "EndDate": "2027-01-02T00:30:00+00:00"}`},
+		{"CapacityReservations", `{"CapacityReservationId": "cr-1", "InstanceType": "p5.48xlarge", "EndDate": "2027-01-02T01:00:00+00:00"}`},
 		{"Instances", `{` + id + `, "InstanceType": "p5.48xlarge", "InstanceLifecycle": "capacity-block", "CapacityReservationId": "cr-1",
 			"Tags": [{"Key": "aws:autoscaling:groupName", "Value": "ml"}, {"Key": "eks:cluster-name", "Value": "demo"}]}`},
 		{"AutoScalingGroups", `{"AutoScalingGroupName": "ml", "LaunchTemplate": {"LaunchTemplateId": "lt-1", "Version": "$Latest"},

@@ -86,7 +86,7 @@ func TestRecipeDeadline(t *testing.T) {
 	tonight := time.Now().Add(6 * time.Hour)
 	e.aws.SetBlock("cr-1", tonight)
 	block := e.joinNew(fakeaws.Instance{Lifecycle: "capacity-block", Reservation: "cr-1"})
-	e.eventually(block, open, label(deadline, fmt.Sprint(tonight.Add(-30*time.Minute).Unix())))
+	e.eventually(block, open, label(deadline, fmt.Sprint(tonight.Add(-time.Hour).Unix())))
 
 	job := func(name string, takes time.Duration) {
 		pod := harness.PodFor(name, nil)
@@ -107,7 +107,7 @@ func TestRecipeDeadline(t *testing.T) {
 
 	t.Log("the block is extended")
 	e.aws.SetBlock("cr-1", tonight.Add(48*time.Hour))
-	e.eventually(block, label(deadline, fmt.Sprint(tonight.Add(48*time.Hour-30*time.Minute).Unix())))
+	e.eventually(block, label(deadline, fmt.Sprint(tonight.Add(48*time.Hour-time.Hour).Unix())))
 }
 
 func TestClusterTagsGiveLabelsAndCostTags(t *testing.T) {

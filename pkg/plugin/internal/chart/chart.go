@@ -3,6 +3,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -86,10 +87,6 @@ func CheckComplete(values *config.Values) error {
 	if err != nil {
 		return err
 	}
-	text := func(path ...string) string {
-		value, _, _ := unstructured.NestedString(all, path...)
-		return strings.TrimSpace(value)
-	}
 	isEnabled := func(section string) bool {
 		enabled, _, _ := unstructured.NestedBool(all, section, "enabled")
 		return enabled
@@ -103,12 +100,12 @@ func CheckComplete(values *config.Values) error {
 			return fmt.Errorf("%s: it is empty, which would drop the chart's defaults; fill it in, or take the key out", values.Where([]string{section}))
 		}
 	}
-	isStandalone := text("mode") == "standalone"
-	hasClusterID := text(config.ValuesLabeler, "clusterID") != "" || hasArg("--node-labeler-cluster-id") || hasArg("--cloud-config")
+	isStandalone := textAt(all, "mode") == "standalone"
+	hasClusterID := textAt(all, config.ValuesLabeler, "clusterID") != "" || hasArg("--node-labeler-cluster-id") || hasArg("--cloud-config")
 	switch {
 	case len(values.Data()) == 0:
 		return errors.New("the values are empty, and the chart needs at least a mode")
-	case text("mode") == "":
+	case textAt(all, "mode") == "":
 		return errors.New(`mode is not set; add "mode: standalone" or "mode: in-process", or give all of the release's files with --values`)
 	case isStandalone && !hasClusterID:
 		return errors.New("mode: standalone needs nodeLabeler.clusterID")
@@ -123,10 +120,24 @@ func CheckComplete(values *config.Values) error {
 	}
 }
 
+// ServiceAccount returns that of the pods in standalone mode. values may be nil.
+func ServiceAccount(values *config.Values) (namespace, name string, err error) {
+	all, err := withDefaults(values)
+	return textAt(all, "namespace"), cmp.Or(textAt(all, "serviceAccount", "name"), textAt(all, "standalone", "name")), err
+}
+
+func textAt(values map[string]any, path ...string) string {
+	text, _, _ := unstructured.NestedString(values, path...)
+	return strings.TrimSpace(text)
+}
+
 func withDefaults(values *config.Values) (map[string]any, error) {
 	var defaults map[string]any
 	if err := yaml.Unmarshal(charts.Defaults, &defaults); err != nil {
 		return nil, fmt.Errorf("reading the chart's defaults: %w", err)
+	}
+	if values == nil {
+		return defaults, nil
 	}
 	given := values.Data()
 	fillIn(given, defaults)
