@@ -4,8 +4,6 @@
 # If no pod can get an address, give one Node its ENIConfig label by hand.
 # Change each value that is marked REPLACE.
 mode: standalone
-image:
-  repository: registry.example.com/aws-node-labeler   # REPLACE with REGISTRY/aws-node-labeler
 # No pod gets an address until its Node has the eniConfig label, and this pod sets that label.
 hostNetworking: true
 nodeLabeler:
@@ -15,12 +13,6 @@ nodeLabeler:
     - name: eni-config
       labels:
         k8s.amazonaws.com/eniConfig: eni-config-${zone}   # REPLACE with the names of your ENIConfigs
-standalone:
-  region: us-east-1   # REPLACE
-serviceAccount:
-  annotations:
-    # For IRSA. With Pod Identity, delete serviceAccount and create an association.
-    eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/aws-node-labeler   # REPLACE
 # The CNI tolerates the hold, so the label has to be there as the Node is created.
 # Let only the control plane reach port 9443, since the webhook tells any caller an instance's labels.
 webhook:

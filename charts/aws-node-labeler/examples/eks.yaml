@@ -1,8 +1,5 @@
 # EKS. The labeler runs beside the managed controller manager. See docs/eks.md.
-# Change each value that is marked REPLACE.
 mode: standalone
-image:
-  repository: registry.example.com/aws-node-labeler   # REPLACE with REGISTRY/aws-node-labeler
 nodeLabeler:
   clusterID: prod   # REPLACE with the EKS cluster's name
   policy:
@@ -20,10 +17,3 @@ nodeLabeler:
         tag:karpenter.sh/nodepool: {exists: false}
       labels:
         node-role.kubernetes.io/worker: ""
-standalone:
-  region: us-east-1   # REPLACE
-serviceAccount:
-  annotations:
-    # For IRSA, which in a private VPC needs an endpoint for STS.
-    # With Pod Identity, delete serviceAccount and create an association.
-    eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/aws-node-labeler   # REPLACE
