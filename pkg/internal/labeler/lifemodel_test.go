@@ -343,7 +343,7 @@ func (w *world) checkWrite(node, next *v1.Node) error {
 		case kept || key == record.SealLabel:
 		case key == adminsLabel:
 			return errors.New("it removed an administrator's label")
-		case key == pci && w.calledFor(current, pci) && current[pci] != value && lacksSoftTaint(next, current):
+		case key == pci && w.calledFor(current, pci) && current[pci] != value && lacksATaint(next, current):
 			// The old value is revoked at once, and the new one waits for the taint.
 		case !madeUp && (len(current) == 0 || len(previous) == 0 || w.calledFor(current, key) || w.calledFor(previous, key)):
 			return errors.New("it removed a label before two reads agreed that its tag is gone")
@@ -370,10 +370,16 @@ func (w *world) checkWrite(node, next *v1.Node) error {
 	return nil
 }
 
-// lacksSoftTaint reports whether the read calls for the NoSchedule taint in a form that the Node lacks.
-func lacksSoftTaint(node *v1.Node, read fakeaws.Tags) bool {
-	want, called := read[caTaint+"soft"]
-	return called && !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == "soft" && t.Value+":NoSchedule" == want })
+// lacksATaint reports whether the read calls for a taint that the Node lacks, or has with another value.
+func lacksATaint(node *v1.Node, read fakeaws.Tags) bool {
+	for tag, text := range read {
+		key, isTaint := strings.CutPrefix(tag, caTaint)
+		value, _, _ := strings.Cut(text, ":")
+		if isTaint && !slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key && t.Value == value }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *world) checkNoGap(opened *v1.Node, read fakeaws.Tags) error {
