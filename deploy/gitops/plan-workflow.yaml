@@ -16,6 +16,8 @@ jobs:
       VALUES: clusters/prod/node-labeler.yaml   # REPLACE
     steps:
     - uses: actions/checkout@v5
+    - name: Check that the chart takes the values
+      run: kubectl node-labeler validate --values="$VALUES"
     - name: Check the change
       run: kubectl node-labeler plan --check --output=markdown --values="$VALUES" >"$RUNNER_TEMP/plan.md"
     - name: Post the result

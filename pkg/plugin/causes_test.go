@@ -20,6 +20,8 @@ func TestErrorsNameTheRealCause(t *testing.T) {
 		{"validate", rules(`{a: {name: b, labels: {a: b}}}`), "named by its key"},
 		{"plan -f", `{"InstanceId": "i-0123456789abcdef0", "State": {"Name": null}}`, "State.Name is missing or null"},
 		{"plan -f", `{"apiVersion": "example.com/v1", "kind": "Widget"}`, "it has a Widget"},
+		{"plan -f", `{"apiVersion": "v1", "kind": "NodeList", "items": []}`, "without --raw"},
+		{"plan -f", `{"apiVersion": "v1", "kind": "List", "metadata": {"continue": "x"}, "items": []}`, "one page of several"},
 		{"plan -f", "apiVersion: v1\nkind: Node", "kubectl get -o json"},
 	} {
 		path := filepath.Join(t.TempDir(), "file")

@@ -42,6 +42,9 @@ func (o *options) read(cmd *cobra.Command) (*policy.Policy, awsapi.Config, error
 	if o.policy.EmptyValues {
 		note(cmd, "warning: the values are empty, so this goes by the chart's defaults")
 	}
+	if file := o.policy.DropsRules; file != "" {
+		note(cmd, "warning: "+file+" replaces all earlier rules, because Helm merges a map of rules only with another map")
+	}
 	if key := o.policy.UmbrellaKey; key != "" {
 		note(cmd, fmt.Sprintf("Using the values under %q, as an umbrella chart would. The chart itself refuses them there.", key))
 	}
@@ -81,6 +84,9 @@ func hasPolicyFlag(cmd *cobra.Command) (has bool) {
 	return has
 }
 
+// errNoStatus is what a first install finds, and also a look into the wrong namespace.
+var errNoStatus = errors.New("no status ConfigMap")
+
 // session is what a command that talks to the cluster works with.
 type session struct {
 	cmd    *cobra.Command
@@ -117,7 +123,7 @@ func (o *options) connect(cmd *cobra.Command) (s session, origin string, err err
 		return s, "", err
 	}
 	if len(found) == 0 {
-		s.statusErr = err
+		s.statusErr = cmp.Or(err, fmt.Errorf("found %w", errNoStatus))
 		origin = "warning: the cluster has no status that you may read, so this goes by the default configuration" + instead
 		s.policy, s.aws, err = o.load(cmd)
 		return s, origin, err
@@ -165,12 +171,13 @@ func (o *options) connectWithGiven(cmd *cobra.Command) (s session, warning strin
 		return s, "", err
 	}
 	// Without the right to read the status, the command still works.
-	var found []status.Found
-	if found, s.statusErr = o.findStatuses(cmd, s.kube); len(found) > 0 {
-		if s.statusErr = found[0].Err; s.statusErr == nil {
-			s.compareWith(found[0].Status)
-		}
-		s.policy.ClusterID = cmp.Or(s.policy.ClusterID, found[0].Settings.ClusterID())
+	switch found, err := o.findStatuses(cmd, s.kube); {
+	case len(found) == 0:
+		s.statusErr = cmp.Or(err, fmt.Errorf("found %w", errNoStatus))
+	case found[0].Err != nil:
+		s.statusErr = found[0].Err
+	default:
+		s.compareWith(found[0].Status)
 	}
 	if s.policy.ClusterID == "" {
 		warning = "warning: neither the configuration nor the status has a cluster ID, so the check of each instance's cluster is left out; set nodeLabeler.clusterID"
@@ -178,9 +185,10 @@ func (o *options) connectWithGiven(cmd *cobra.Command) (s session, warning strin
 	return s, warning, s.policy.CheckClusterID()
 }
 
-// compareWith takes the limit's state and the running policy from a status.
+// compareWith takes the limit's state, the running policy and any missing cluster ID from a status.
 func (s *session) compareWith(running status.Status) {
 	s.rollout, s.running = running.Rollout.State, policyOf(running)
+	s.policy.ClusterID = cmp.Or(s.policy.ClusterID, running.Settings.ClusterID())
 }
 
 // policyOf returns nil if the status lacks its policy, or has one of a later release that does not load.

@@ -18,7 +18,7 @@ func printMarkdown(w io.Writer, doc planDocument, sum summary, approved []string
 	fmt.Fprintf(&b, "### node-labeler plan\n\n%s\n\n%s\n", verdictOf(doc.objections(sum)), sum)
 	sections := slices.Concat(doc.findings(), []finding{
 		{"The limit", doc.Disruptions.notes(approved, words)},
-		{"Changes", grouped(doc.Nodes, describeUnlessUnchanged)},
+		{"Changes, and what is not applied", grouped(doc.Nodes, describeUnlessUnchanged)},
 		{"Notes", words.all(sum.notes())},
 	})
 	for _, section := range sections {

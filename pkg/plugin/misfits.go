@@ -71,7 +71,11 @@ func (v *overview) addMisfits(ctx context.Context, kube kubernetes.Interface) {
 
 func (v overview) misfits() (lines []string) {
 	for _, m := range v.Misfits[:min(len(v.Misfits), maxMisfitLines)] {
-		lines = append(lines, fmt.Sprintf("%s no longer fits %s, such as %s, because of the label %s", m.Workload, countNodes(m.Nodes), m.Example, m.Key))
+		where := m.Example
+		if m.Nodes > 1 {
+			where += " and " + countNodes(m.Nodes-1) + " more"
+		}
+		lines = append(lines, fmt.Sprintf("%s no longer fits %s, because of the label %s", m.Workload, where, m.Key))
 	}
 	if more := len(v.Misfits) - maxMisfitLines; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more, which -o json lists", more))

@@ -22,7 +22,7 @@ import (
 
 // readOffline returns the saved Nodes. If there are none, it gives each instance the Node that it would register.
 func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) (session, []subject, error) {
-	s := session{cmd: cmd, policy: p, saved: newSavedCluster(), statusErr: errors.New("the files have no status ConfigMap")}
+	s := session{cmd: cmd, policy: p, saved: newSavedCluster(), statusErr: fmt.Errorf("the files have %w", errNoStatus)}
 	d := awscli.NewDump(p, s.saved.add)
 	if err := readDump(cmd, d, files); err != nil {
 		return s, nil, err
@@ -33,12 +33,15 @@ func readOffline(cmd *cobra.Command, p *policy.Policy, files []string) (session,
 	if d.Truncated {
 		s.unchecked = append(s.unchecked, "the input ends with a NextToken, so it lacks some instances")
 	}
-	if s.saved.lacksNodes() {
-		s.unchecked = append(s.unchecked, "the status counts more Nodes than the files have; save all Nodes, at the same time as the status")
+	if lack := s.saved.lackOfNodes(len(d.Nodes)); lack != "" {
+		s.unchecked = append(s.unchecked, lack)
 	}
 	if s.saved.status != nil {
 		s.statusErr = nil
 		s.compareWith(*s.saved.status)
+	}
+	if err := p.CheckClusterID(); err != nil {
+		return s, nil, err
 	}
 
 	answers := savedAnswers{Dump: d, policy: p, sources: facts.UsedBy(p), lacking: sets.New[string]()}
@@ -121,6 +124,9 @@ func readDumpFile(cmd *cobra.Command, d *awscli.Dump, path string) error {
 			return err
 		}
 		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.Size() > awscli.MaxDumpSize {
+			return fmt.Errorf("reading %s: %w", path, awscli.ErrTooLarge)
+		}
 		in, name = file, path
 	}
 	if err := d.Add(interruptible(cmd.Context(), in)); err != nil {

@@ -190,7 +190,12 @@ func TestEveryRecipeIsValid(t *testing.T) {
 		t.Fatalf("found %v, %v", recipes, err)
 	}
 	for _, recipe := range recipes {
-		if _, _, err := execute("", "validate", recipe); err != nil {
+		args := []string{"validate", recipe}
+		if strings.Contains(string(page), filepath.Base(recipe)+")*") {
+			// The page marks those that are a part of the values.
+			args = []string{"validate", "--values", recipe, "--values", writeFile(t, "mode: in-process")}
+		}
+		if _, _, err := execute("", args...); err != nil {
 			t.Error(err)
 		}
 		if !bytes.Contains(page, []byte("(recipes/"+filepath.Base(recipe)+")")) {

@@ -32,13 +32,14 @@ In JSON, empty fields are left out of these:
   entries       tag, tagValue, rule, ruleName, resource, kind, target, old, result, detail, owner
   disruptions   nodes, limit, poolLimit, allowed, used, poolsOver, pauses, toApprove
   hurt          change, kind, namespace, name, effect, nodes
-So are unchecked, idle, newActions and notGiven, if there is nothing to report.
+The fields unchecked, idle, newActions, newActionsUnknown and notGiven are left out if
+there is nothing to report.
 
 With -f it needs neither the cluster nor AWS, and leaves out cost tags. If the files have
 Nodes from kubectl get -o json, it plans those. Otherwise it plans each instance as a
 joining Node. If the policy needs more, it names the command whose output is missing.
 A --query may select whole instances. Prefer JSON for a large account: YAML takes more
-memory, and may have only 32 MiB and 1,000 fields in an object.`,
+memory, and may have only 16 MiB and 1,000 fields in an object.`,
 		Example: `  kubectl node-labeler plan --changes --values values.yaml
   kubectl node-labeler plan --check -o markdown --values values.yaml
   aws ec2 describe-instances | kubectl node-labeler plan -f - --node-labeler-config=policy.yaml`,
@@ -127,7 +128,7 @@ func (o *options) readSubjects(cmd *cobra.Command, files, names []string, select
 	if len(names) > 0 || selector != "" {
 		return session{}, nil, errors.New("-f plans for every instance in the file; leave out Node names and --selector")
 	}
-	p, _, err := o.load(cmd)
+	p, _, err := o.read(cmd)
 	if err != nil {
 		return session{}, nil, err
 	}

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/keys"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/machine"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/explain"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/plugin/internal/impact"
 )
@@ -29,6 +31,8 @@ type review struct {
 	Idle []entry `json:"idle,omitempty"`
 	// NewActions has the IAM actions that the running configuration does not need.
 	NewActions []awsapi.Action `json:"newActions,omitempty"`
+	// NewActionsUnknown says why those cannot be told. Since they fail no check, nor does this.
+	NewActionsUnknown string `json:"newActionsUnknown,omitempty"`
 	// NotGiven counts the Nodes that have a key under adopt that nothing gives them, by key.
 	NotGiven map[string]int `json:"notGiven,omitempty"`
 }
@@ -47,11 +51,12 @@ func (s session) review(subjects []subject, reports []nodeReport, asked scope) r
 	if asked.givesVerdict && s.saved != nil && len(s.saved.nodes) == 0 {
 		r.Unchecked = append(r.Unchecked, "could not look at the running Nodes, which the files lack; add the output of kubectl get nodes -o json")
 	}
+	isFirstInstall := errors.Is(s.statusErr, errNoStatus) && !slices.ContainsFunc(subjects, func(s subject) bool { return record.IsLabelled(s.node) })
 	switch {
 	case r.Disruptions == nil:
 	case asked.isPart:
 		r.Unchecked = append(r.Unchecked, "could not compare a part of the Nodes with the limit")
-	case s.statusErr != nil:
+	case s.statusErr != nil && !isFirstInstall:
 		r.Unchecked = append(r.Unchecked, "could not look at what is used of the limit: "+s.statusErr.Error())
 	}
 
@@ -80,6 +85,8 @@ func (s session) review(subjects []subject, reports []nodeReport, asked scope) r
 	}
 	if s.running != nil {
 		r.NewActions = sets.List(actionsOf(s.policy).Difference(actionsOf(s.running)))
+	} else if s.statusErr != nil && !isFirstInstall {
+		r.NewActionsUnknown = s.statusErr.Error()
 	}
 	return r
 }
@@ -135,6 +142,9 @@ func (r review) findings() []finding {
 	}
 	for _, action := range r.NewActions {
 		actions = append(actions, string(action))
+	}
+	if r.NewActionsUnknown != "" {
+		actions = append(actions, "unknown without the running configuration: "+r.NewActionsUnknown)
 	}
 	for _, key := range slices.Sorted(maps.Keys(r.NotGiven)) {
 		notGiven = append(notGiven, fmt.Sprintf("%s, on %s", key, countNodes(r.NotGiven[key])))

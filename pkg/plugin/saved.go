@@ -110,14 +110,21 @@ func (c *savedCluster) addTo(assessment *impact.Assessment) (failures []error) {
 	return failures
 }
 
-// lacksNodes reports whether the status counts more Nodes than the files have.
-func (c *savedCluster) lacksNodes() bool {
+// lackOfNodes says why the files may lack some Nodes, or returns "". The status tells how many Nodes
+// there are. Without it, each instance may have one.
+func (c *savedCluster) lackOfNodes(instances int) string {
 	if c.status == nil {
-		return false
+		if len(c.nodes) > 0 && instances > len(c.nodes) {
+			return "the files have more instances than Nodes; add the status ConfigMap, which tells whether a Node is missing"
+		}
+		return ""
 	}
 	counted := 0
 	for _, n := range c.status.Nodes {
 		counted += n
 	}
-	return counted > len(c.nodes)
+	if counted > len(c.nodes) {
+		return "the status counts more Nodes than the files have; save all Nodes, at the same time as the status"
+	}
+	return ""
 }

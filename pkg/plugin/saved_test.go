@@ -21,6 +21,12 @@ func TestCheckOfSavedListsMissesNoWorkload(t *testing.T) {
 			node(`{"key": "tags.ec2.aws.amazon.com/pending", "effect": "NoSchedule"}`) + pod("", `, "nodeSelector": {"tags.ec2.aws.amazon.com/team": "web"}`),
 			"Pod n/p would be killed",
 		},
+		"an instance whose Node is not saved": {node("") + pod("", "") + `{"InstanceId": "i-0fedcba9"}`, "more instances than Nodes"},
+		"a Node of another cluster than the status names": {
+			node("") + pod("", "") + `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a-status", "labels": {"app.kubernetes.io/name": "aws-node-labeler"}},
+				"data": {"status.json": "{\"version\": 1, \"labeler\": true, \"settings\": {\"flags\": {\"node-labeler-cluster-id\": [\"prod\"]}}}"}}`,
+			"a Node fails the identity check",
+		},
 		"a pod whose DaemonSet is not saved": {
 			node("") + pod(`, "ownerReferences": [{"kind": "DaemonSet", "name": "agent", "controller": true}]`, ""),
 			"could not look at the daemonsets",

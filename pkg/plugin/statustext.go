@@ -190,9 +190,13 @@ func (v overview) limits() []string {
 
 // used says how many Nodes count against the limits, for each kind that has any.
 func (v overview) used() (lines []string) {
+	fleet := -v.Nodes[status.Other]
+	for _, n := range v.Nodes {
+		fleet += n
+	}
 	for _, kind := range plan.Disruptions {
 		count := v.Rollout.Counts[kind]
-		text := fmt.Sprintf("%s had a %s lately", countNodes(count.Used(time.Now())), kind)
+		text := fmt.Sprintf("%s had a %s lately, of %d allowed", countNodes(count.Used(time.Now())), kind, v.Rollout.Limit.Of(fleet))
 		if len(count.Waiting) > 0 {
 			lines = append(lines, fmt.Sprintf("%s, and that kind is paused for %s", text, countNodes(len(count.Waiting))))
 		} else if count.Used(time.Now()) > 0 {

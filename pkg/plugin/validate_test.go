@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/config"
 )
 
 func TestValidateTakesEveryKindOfFile(t *testing.T) {
@@ -18,6 +20,8 @@ func TestValidateTakesEveryKindOfFile(t *testing.T) {
 		{"instanceTagger: {enabled: true, labels: [a, b]}", "instance tags: 2"},
 		{"instanceTagger: {labels: [a, b]}", "instance tags: 0"},
 		{"serviceAccount: {create: false}", "rules: 0"},
+		{"args: [--node-labeler-dryrun]", `did you mean "node-labeler-dry-run"`},
+		{"nodeLabeler: {policy: {" + rule + "}}\n---\nnodeLabeler: {policy: {rules: {a: {labels: {c: d}}}}}", "replaces all earlier rules"},
 		{"nodelabeler: {}", `did you mean "nodeLabeler"`},
 		{"nodeLabeler: {allowedPrefix: [a]}", `did you mean "allowedPrefixes"`},
 		{"nodeLabeler: {maxDisruption: lots}", "whole number of Nodes"},
@@ -98,7 +102,7 @@ func TestMessagesNameWhatTheUserGave(t *testing.T) {
 		"--node-labeler-import-tags=A":                               "or set --node-labeler-sanitize-values",
 	} {
 		got, _, err := execute(instance, "plan", "-f", "-", "-o", "json", setting)
-		if err != nil || !strings.Contains(got, want) || !strings.Contains(got, `"tagValue": "--node-labeler-dry-run b"`) {
+		if err != nil || !strings.Contains(got, want) || !strings.Contains(got, `"tagValue": "--node-labeler-dry-run b"`) || strings.Contains(got, "nodeLabeler.dryRun") {
 			t.Errorf("%s: got %s%v", setting, got, err)
 		}
 	}
@@ -111,5 +115,12 @@ func TestInstanceTagsNeedNoRightWhileTheTaggerIsOff(t *testing.T) {
 		if err != nil || strings.Contains(got, "ec2:CreateTags") != want || strings.Contains(got, "ec2:DescribeSubnets") != want {
 			t.Errorf("with the tagger %s: got %s%v", enabled, got, err)
 		}
+	}
+}
+
+func TestLimitIsReadAsHelmReadsIt(t *testing.T) {
+	options := config.NewOptions(nil)
+	if err := options.ReadValues(writeFile(t, "nodeLabeler: {maxDisruption: 010}")); err != nil || options.MaxDisruption != "8" {
+		t.Errorf("got %q, %v", options.MaxDisruption, err)
 	}
 }

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"errors"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -42,11 +43,24 @@ var renamers = sync.OnceValue(func() map[wording]*strings.Replacer {
 			toFlags = append(toFlags, section+"."+key, "--"+name)
 		}
 	}
-	return map[wording]*strings.Replacer{asWritten: strings.NewReplacer(), inValues: strings.NewReplacer(toValues...), inFlags: strings.NewReplacer(toFlags...)}
+	return map[wording]*strings.Replacer{inValues: strings.NewReplacer(toValues...), inFlags: strings.NewReplacer(toFlags...)}
 })
 
+// quotedOrNot splits a message into the user's text, which is in quotes, and the rest.
+var quotedOrNot = regexp.MustCompile(`"(\\.|[^"\\])*"|[^"]+`)
+
 // of returns a message in this wording.
-func (w wording) of(text string) string { return renamers()[w].Replace(text) }
+func (w wording) of(text string) string {
+	if w == asWritten || renamers()[w].Replace(text) == text {
+		return text
+	}
+	return quotedOrNot.ReplaceAllStringFunc(text, func(part string) string {
+		if strings.HasPrefix(part, `"`) {
+			return part
+		}
+		return renamers()[w].Replace(part)
+	})
+}
 
 func (w wording) all(texts []string) (reworded []string) {
 	for _, text := range texts {

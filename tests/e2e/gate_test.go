@@ -150,6 +150,7 @@ func TestCheckStopsARenameThatHurtsWorkloads(t *testing.T) {
 	expect(g.check(rename, offline...), 2, hurt...)
 	oneTaint := gateFlags(t, teamRule+`, {match: {"tag:Place": "3"}, taints: [{key: spot, effect: PreferNoSchedule}]}`)
 	expect(g.check(oneTaint, offline...), 2, "the files have no status")
+	expect(g.check(oneTaint, "--namespace=default"), 2, "found no status", "unknown without the running configuration")
 	expect(g.check(oneTaint, append(offline, status)...), 0, "The check passes.")
 	expect(g.check(rename, "--filename="+writeFile(t, `{"Reservations": []}`)), 2, "there is no EC2 Node to plan")
 
@@ -208,7 +209,7 @@ func TestStatusShowsPodsThatNoLongerFit(t *testing.T) {
 	t.Log("the new configuration does not name the old key, but the notes on the Nodes do")
 	g.deploy(gateFlags(t, `{labels: {owner: "${tag:Team}"}}`, "--node-labeler-max-disruption=100%", "--node-labeler-max-pool-disruption=100%"))
 	g.plugin("status", "--wait=1m").ok(t)
-	if printed := g.waitStatus(1, "Pod default/shop no longer fits 1 Node", "will be killed"); strings.Contains(printed, "default/other") {
+	if printed := g.waitStatus(1, "Pod default/shop no longer fits "+g.nodes[0].Name, "will be killed"); strings.Contains(printed, "default/other") {
 		t.Errorf("status blames the labeler for someone else's key:\n%s", printed)
 	}
 

@@ -200,7 +200,7 @@ func TestValidateAgreesWithHelm(t *testing.T) {
 		rule("{labels: {node-role.kubernetes.io/a: }}"), rule("{labels: {a: ''}}"), rule("{match: , labels: {a: b}}"),
 		rule("{labels: {a: no}}"), rule("{labels: {a: 2026-01-02}}"), rule("{match: {vcpus: 4}, labels: {a: b}}"), rule("{match: {'tag:A': 4}, labels: {a: b}}"),
 		base + "webhook: {enable: true}", base + "webhook: {port: 70000}", base + "webhook: {enabled: yes}", base + "webhook: {enabled: 'true'}",
-		base + "hold:", base + "metrics: {}", base + "resources:", base + "image: {repository: }", base + "dryRun: true",
+		base + "image:", base + "metrics: {alerts: }", base + "metrics: {serviceMonitor: }", base + "hold:", base + "metrics: {}", base + "resources:", base + "image: {repository: }", base + "dryRun: true",
 		base + "nodeLabeler: {importTags: Team}", base + "nodeLabeler: {importTags: }", base + "nodeLabeler: {resyncPeriod: 0}",
 		base + "nodeLabeler: {enabled: false}\nwebhook: {enabled: true}", base + "args: [--node-labeler-hold=none]", base + "global: {a: b}",
 	} {

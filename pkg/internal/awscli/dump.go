@@ -5,6 +5,7 @@ package awscli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 
 	v1 "k8s.io/api/core/v1"
@@ -71,8 +72,11 @@ func (d *Dump) add(e element, from *facts.Source) error {
 	case !isJSON:
 		return errors.New("this is a Kubernetes object in YAML; save it with kubectl get -o json")
 	case fields.get("items") != nil:
-		return d.add(fields.get("items"), nil)
+		return d.addList(fields)
 	default:
+		if err := checkJSON(data, maxObjectValues); err != nil {
+			return fmt.Errorf("a Kubernetes object is too large: %w", err)
+		}
 		d.things++
 		return d.addKubernetes(data)
 	}
@@ -82,6 +86,23 @@ func (d *Dump) add(e element, from *facts.Source) error {
 		}
 	}
 	return nil
+}
+
+// addList takes a list of Kubernetes objects.
+func (d *Dump) addList(list object) error {
+	if kind := list.text("kind"); kind != "List" {
+		return fmt.Errorf("this is a %s as the API server sends it, whose items name no kind; save it with kubectl get -o json, without --raw", kind)
+	}
+	var metadata metav1.ListMeta
+	if field := list.get("metadata"); field != nil {
+		if err := field.Decode(&metadata); err != nil {
+			return err
+		}
+	}
+	if metadata.Continue != "" {
+		return errors.New("the list is only one page of several; save all of it with kubectl get -o json")
+	}
+	return d.add(list.get("items"), nil)
 }
 
 func (d *Dump) addObject(o object, from *facts.Source) error {

@@ -79,7 +79,7 @@ func eachDocument(r io.Reader, each func(element) error) error {
 type jsonElement json.RawMessage
 
 func eachJSONDocument(data []byte, each func(element) error) error {
-	if err := checkJSON(data); err != nil {
+	if err := checkJSON(data, maxDumpValues); err != nil {
 		return err
 	}
 	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {

@@ -10,40 +10,42 @@ import (
 )
 
 // These are the limits on a file for plan -f. Between them they bound the memory that any file takes.
-// The JSON of 5,000 full-size instances reaches about half of maxDumpSize and a third of maxDumpDepth.
+// The JSON of 5,000 full-size instances reaches about half of MaxDumpSize and a third of maxDumpDepth.
 const (
-	maxDumpSize  = 512 << 20
+	MaxDumpSize  = 512 << 20
 	maxDumpDepth = 32
 	// maxDumpValues is for JSON that is far denser than what the AWS CLI and kubectl write.
 	maxDumpValues = 16_000_000
+	// maxObjectValues is for one Kubernetes object, whose every value may become a large struct.
+	maxObjectValues = 100_000
 	// maxThings bounds the instances, pods and other objects of all files together.
 	maxThings = 250_000
 	// YAML is half as long as JSON, but takes many times its size in memory.
-	maxYAMLSize = 32 << 20
+	maxYAMLSize = 16 << 20
 	// The YAML decoder compares each field of an object with every other.
 	maxDumpFields = 1000
 )
 
 var (
-	errTooLarge      = fmt.Errorf("it is larger than the limit of %d MiB; narrow it with --filters, or split it", maxDumpSize>>20)
+	// ErrTooLarge is for a file of more than MaxDumpSize bytes.
+	ErrTooLarge      = fmt.Errorf("it is larger than the limit of %d MiB; narrow it with --filters, or split it", MaxDumpSize>>20)
 	errYAMLTooLarge  = fmt.Errorf("it is larger than the limit of %d MiB for YAML; save it with --output json", maxYAMLSize>>20)
 	errTooDeep       = fmt.Errorf("it is nested deeper than the limit of %d levels, which the AWS CLI never writes", maxDumpDepth)
-	errTooManyValues = fmt.Errorf("it has more than the limit of %d million values; narrow it with --filters, or split it", maxDumpValues/1_000_000)
 	errTooManyThings = fmt.Errorf("the files have more than the limit of %d instances, pods and other objects", maxThings)
 )
 
 // readText returns a file as UTF-8. Windows PowerShell's > writes UTF-16.
 func readText(r io.Reader) ([]byte, error) {
-	limited := &io.LimitedReader{R: r, N: maxDumpSize + 1}
+	limited := &io.LimitedReader{R: r, N: MaxDumpSize + 1}
 	text, err := io.ReadAll(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
 	if limited.N == 0 {
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
 	return text, err
 }
 
 // checkJSON refuses what is past a limit before any of it is decoded.
-func checkJSON(data []byte) error {
+func checkJSON(data []byte, maxValues int) error {
 	depth, values, quoted := 0, 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {
@@ -62,8 +64,8 @@ func checkJSON(data []byte) error {
 		if depth > maxDumpDepth {
 			return errTooDeep
 		}
-		if values > maxDumpValues {
-			return errTooManyValues
+		if values > maxValues {
+			return fmt.Errorf("it has more than the limit of %d values", maxValues)
 		}
 	}
 	return nil

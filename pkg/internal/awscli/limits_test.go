@@ -21,9 +21,10 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	nested := strings.Repeat("[", 9000) + `"` + strings.Repeat("x", 500<<10) + `"` + strings.Repeat("]", 9000)
 	for input, want := range map[string]string{
 		nested: "limit of 32 levels", "a: " + nested: "limit of 32 levels", wide.String(): "limit of 1000 fields",
-		"[" + strings.Repeat("0,", maxDumpValues) + "0]":            "limit of 16 million values",
-		"a: " + strings.Repeat("x", maxYAMLSize):                    "limit of 32 MiB for YAML",
-		strings.Repeat(`{"InstanceId": "i-01234567"}`, maxThings+2): "limit of 250000 instances",
+		"[" + strings.Repeat("0,", maxDumpValues) + "0]":                                               "limit of 16000000 values",
+		`{"apiVersion": "v1", "kind": "Pod", "x": [` + strings.Repeat("{},", maxObjectValues) + "{}]}": "a Kubernetes object is too large",
+		"a: " + strings.Repeat("x", maxYAMLSize):                                                       "limit of 16 MiB for YAML",
+		strings.Repeat(`{"InstanceId": "i-01234567"}`, maxThings+2):                                    "limit of 250000 instances",
 	} {
 		if err := add(strings.NewReader(input)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", input, err, want)
@@ -36,7 +37,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 
 	// The file is sparse, so it takes no room.
 	path := filepath.Join(t.TempDir(), "huge.json")
-	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, maxDumpSize+1)); err != nil {
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Truncate(path, MaxDumpSize+1)); err != nil {
 		t.Fatal(err)
 	}
 	file, err := os.Open(path)
@@ -44,7 +45,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	if err := add(file); !errors.Is(err, errTooLarge) {
+	if err := add(file); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }

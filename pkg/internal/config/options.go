@@ -46,6 +46,8 @@ type Options struct {
 	UmbrellaKey string
 	// EmptyValues is set if the values files hold nothing at all.
 	EmptyValues bool
+	// DropsRules names a values file whose rules are a map while the earlier ones are a list, or the reverse.
+	DropsRules string
 	// Values is set once values files have been read.
 	Values *Values
 	// TaggerIsOff has Load check the tagger's settings, and then leave them out.

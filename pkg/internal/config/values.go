@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -111,7 +112,7 @@ func nestedValues(root *yaml.Node) (keys []string) {
 }
 
 // mergeValues returns the values that Helm would make of the files.
-func mergeValues(paths []string, found *Problems) (value, error) {
+func (o *Options) mergeValues(paths []string, found *Problems) (value, error) {
 	merged := value{doc: &document{found: found, origins: origins{}}, file: strings.Join(paths, ", "), node: &yaml.Node{Kind: yaml.MappingNode}}
 	for _, path := range paths {
 		data, err := readFile(path)
@@ -130,10 +131,25 @@ func mergeValues(paths []string, found *Problems) (value, error) {
 			case indexOfKey(root, "kind") >= 0 && indexOfKey(root, "spec") >= 0:
 				return value{}, fmt.Errorf("%s is a Kubernetes manifest; give only the chart's values, such as a HelmRelease's spec.values", path)
 			}
+			if earlier, later := rulesOf(merged.node), rulesOf(root); len(earlier.Content) > 0 && len(later.Content) > 0 && earlier.Kind != later.Kind {
+				o.DropsRules = path
+			}
 			merged.doc.origins.overlay(merged.node, root, path)
 		}
 	}
 	return merged, nil
+}
+
+// rulesOf returns an empty node if the values have no rules.
+func rulesOf(node *yaml.Node) *yaml.Node {
+	for _, key := range []string{ValuesLabeler, "policy", "rules"} {
+		i := indexOfKey(node, key)
+		if i < 0 {
+			return &yaml.Node{}
+		}
+		node = node.Content[i+1]
+	}
+	return node
 }
 
 // unwrap returns this chart's part of an umbrella chart's values, or else the values as they are.
@@ -155,7 +171,7 @@ func (o *Options) unwrap(values value) value {
 // ReadValues takes the configuration that the chart would render from these values files.
 func (o *Options) ReadValues(paths ...string) error {
 	var found Problems
-	values, err := mergeValues(paths, &found)
+	values, err := o.mergeValues(paths, &found)
 	if err != nil {
 		return err
 	}
@@ -202,11 +218,24 @@ func (o *Options) ReadValues(paths ...string) error {
 	}
 	// The user's args come last, as in the chart.
 	flags.ParseErrorsAllowlist.UnknownFlags = true
-	found.Add(values.file+": args", flags.Parse(args))
+	found.Add(values.file+": args", errors.Join(flags.Parse(args), checkOwnFlags(args)))
 	if len(found) > 0 {
 		return found
 	}
 	return nil
+}
+
+// checkOwnFlags refuses a misspelt flag of the labeler or the tagger. Other flags are the stock program's.
+func checkOwnFlags(args []string) error {
+	var errs []error
+	for _, arg := range args {
+		name, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		isOurs := strings.HasPrefix(arg, "--node-labeler-") || strings.HasPrefix(arg, "--instance-tagger-")
+		if isOurs && !IsFlag(name) && name != "node-labeler-hold" {
+			errs = append(errs, suggest.UnknownName("flag", name, FlagNames()))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (o *Options) valueReaders(flags *pflag.FlagSet, section string) map[string]func(value) {
@@ -225,7 +254,12 @@ func (o *Options) valueReaders(flags *pflag.FlagSet, section string) map[string]
 				v.check(flags.Set(flag.Name, fmt.Sprint(v.boolean())))
 			default:
 				for _, item := range v.oneOrMore() {
-					if text, ok := item.text(); ok {
+					text, ok := item.text()
+					// To Helm, 010 is 8.
+					if number, isNumber := asHelmReads(item.node).(int); isNumber {
+						text = strconv.Itoa(number)
+					}
+					if ok {
 						item.check(flags.Set(flag.Name, text))
 					}
 				}

@@ -80,6 +80,11 @@ func explain(refusal jsonschema.ErrorKind) string {
 	}
 }
 
+// sections are the mappings that the templates cannot do without.
+var sections = []string{
+	"admissionPolicy", "hold", "image", "instanceTagger", "metrics", "metrics.alerts", "metrics.serviceMonitor", "performance", "preflight", "standalone", "webhook",
+}
+
 // CheckComplete is for all of a release's values. It refuses what the chart's templates do, and a
 // test compares the two.
 func CheckComplete(values *config.Values) error {
@@ -95,9 +100,10 @@ func CheckComplete(values *config.Values) error {
 	hasArg := func(name string) bool {
 		return slices.ContainsFunc(args, func(arg string) bool { return arg == name || strings.HasPrefix(arg, name+"=") })
 	}
-	for _, section := range []string{"admissionPolicy", "hold", "instanceTagger", "metrics", "performance", "preflight", "standalone", "webhook"} {
-		if all[section] == nil {
-			return fmt.Errorf("%s: it is empty, which would drop the chart's defaults; fill it in, or take the key out", values.Where([]string{section}))
+	for _, section := range sections {
+		path := strings.Split(section, ".")
+		if value, _, _ := unstructured.NestedFieldNoCopy(all, path...); value == nil {
+			return fmt.Errorf("%s: it is empty, which would drop the chart's defaults; fill it in, or take the key out", values.Where(path))
 		}
 	}
 	isStandalone := textAt(all, "mode") == "standalone"
