@@ -4,8 +4,10 @@ data "aws_region" "current" {}
 # The values may be unknown until the apply. So no name and no count here may come from them, or
 # Terraform would plan to replace the release.
 locals {
+  # The provider's versions 5 and 6 have no attribute for the region's name in common.
+  region = split(".", data.aws_region.current.endpoint)[1]
+
   # IAM's names are shared by all regions, and have at most 64 characters.
-  region    = try(data.aws_region.current.region, data.aws_region.current.name)
   full_name = "${var.cluster_name}-${local.region}-node-labeler"
   role_name = length(local.full_name) <= 64 ? local.full_name : "${substr(local.full_name, 0, 55)}-${substr(sha256(local.full_name), 0, 8)}"
 

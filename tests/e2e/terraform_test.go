@@ -162,7 +162,7 @@ func TestTerraformModule(t *testing.T) {
 const lateCaller = `
 variable "word" { default = "a" }
 variable "role_name" { default = null }
-variable "repository" { default = false }
+variable "repository" { default = null }
 resource "aws_iam_role" "other" {
   name_prefix        = var.word
   assume_role_policy = "{}"
@@ -178,9 +178,9 @@ module "labeler" {
 }
 module "with_chart" {
   source           = "./module"
-  count            = var.repository ? 1 : 0
-  cluster_name     = "${join("", [for i in range(9) : "long-name-"])}"
-  chart_repository = aws_iam_role.other.arn
+  count            = var.repository == null ? 0 : 1
+  cluster_name     = join("", [for i in range(9) : "long-name-"])
+  chart_repository = var.repository == "unknown" ? aws_iam_role.other.arn : var.repository
   values           = "nodeLabeler: {importTags: [${aws_iam_role.other.name}]}"
 }
 `
@@ -189,6 +189,7 @@ const boundary = "arn:aws:iam::123456789012:policy/boundary"
 
 func TestTerraformPlansWithInputsThatAreNotKnownYet(t *testing.T) {
 	m := newModule(t, lateCaller)
+	m.must(os.CopyFS(filepath.Join(m.dir, "charts"), os.DirFS(filepath.Join(root, "charts"))))
 	type change struct {
 		Actions []string
 		After   struct {
@@ -214,7 +215,7 @@ func TestTerraformPlansWithInputsThatAreNotKnownYet(t *testing.T) {
 	}
 
 	t.Log("nothing that would replace the release or the association is unknown")
-	first := plan("-var=repository=true", "-var=region=eu-west-1")
+	first := plan("-var=repository=charts", "-var=region=eu-west-1")
 	release, association := first["with_chart[0].helm_release.labeler[0]"].After, first["with_chart[0].aws_eks_pod_identity_association.labeler[0]"].After
 	if release.Name == "" || release.Namespace != "kube-system" || association.Namespace != "kube-system" || association.Account != "aws-node-labeler" {
 		t.Errorf("got the release %+v and the association %+v", release, association)
@@ -222,6 +223,11 @@ func TestTerraformPlansWithInputsThatAreNotKnownYet(t *testing.T) {
 	role, long := first["labeler.aws_iam_role.labeler"].After, first["with_chart[0].aws_iam_role.labeler"].After
 	if role.Name != "prod-eu-west-1-node-labeler" || role.Boundary != boundary || len(long.Name) != 64 {
 		t.Errorf("got the roles %+v and %+v", role, long)
+	}
+
+	// The Helm provider reads the chart as it plans, and so may itself fail on a repository that is unknown.
+	if out := m.try("plan", "-var=repository=unknown"); out.code != 0 && !strings.Contains(out.stderr, "Error locating chart") {
+		t.Errorf("the module fails on a repository that is unknown:\n%s", out.stderr)
 	}
 
 	t.Log("a role with the last release's name keeps it, and a word that is unknown only updates the policies")
