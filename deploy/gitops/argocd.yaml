@@ -19,8 +19,6 @@ spec:
     helm:
       valuesObject:
         mode: standalone
-        standalone:
-          region: us-east-1   # REPLACE
         nodeLabeler:
           clusterID: prod   # REPLACE with the EKS cluster's name
           approvedChanges: []

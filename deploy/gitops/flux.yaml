@@ -30,8 +30,6 @@ spec:
     name: aws-node-labeler
   values:
     mode: standalone
-    standalone:
-      region: us-east-1   # REPLACE
     nodeLabeler:
       clusterID: prod   # REPLACE with the EKS cluster's name
       approvedChanges: []

@@ -2,7 +2,7 @@
 #
 # Karpenter takes PreferNoSchedule for a hard taint unless a NodePool declares a taint with that
 # effect. So declare this taint in your Spot NodePool, or Karpenter will launch further Nodes for
-# pods that would fit on these. See docs/karpenter.md.
+# pods that would fit on these. That edit replaces the Nodes of the pool. See docs/karpenter.md.
 apiVersion: tags.ec2.aws.amazon.com/v1alpha1
 kind: NodeLabelerConfiguration
 rules:
