@@ -130,7 +130,7 @@ type fit func(*v1.Node) bool
 // selecting returns the fit of a pod's selector and required affinity. An affinity that cannot be
 // parsed matches no Node, here as in the kubelet.
 func selecting(spec *v1.PodSpec) fit {
-	required := nodeaffinity.NewRequiredNodeAffinity(spec.NodeSelector, spec.Affinity)
+	required := nodeaffinity.GetRequiredNodeAffinity(&v1.Pod{Spec: v1.PodSpec{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity}})
 	return func(node *v1.Node) bool {
 		matches, _ := required.Match(node)
 		return matches
