@@ -196,7 +196,10 @@ func (v overview) used() (lines []string) {
 	}
 	for _, kind := range plan.Disruptions {
 		count := v.Rollout.Counts[kind]
-		text := fmt.Sprintf("%s had a %s lately, of %d allowed", countNodes(count.Used(time.Now())), kind, v.Rollout.Limit.Of(fleet))
+		text := fmt.Sprintf("%s had a %s lately", countNodes(count.Used(time.Now())), kind)
+		if limit := v.Rollout.Limit; limit != policy.AllNodes {
+			text += fmt.Sprintf(", of %d allowed", limit.Of(fleet))
+		}
 		if len(count.Waiting) > 0 {
 			lines = append(lines, fmt.Sprintf("%s, and that kind is paused for %s", text, countNodes(len(count.Waiting))))
 		} else if count.Used(time.Now()) > 0 {
