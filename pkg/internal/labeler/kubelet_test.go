@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
@@ -179,4 +180,38 @@ func TestKubeletsWriteBeforeALeadersFirstReadIsRepaired(t *testing.T) {
 		b.Sleep(5 * time.Minute)
 		r.have(names, "tier=gold", 20, 0)
 	})
+}
+
+// Once a damaged record is rebuilt, nothing shows that a label with an old value was the labeler's.
+// So whatever rebuilds it must note that the label's tag has changed.
+func TestDamagedRecordDoesNotFreezeALabelFromAnAutoscalerTag(t *testing.T) {
+	const revTag, autoscalerTags = caLabel + "rev", "--node-labeler-cluster-autoscaler-tags"
+	play := func(name string, room int, firstLeader ...string) {
+		t.Run(name, func(t *testing.T) {
+			testbed.Run(t, func(b *testbed.Bed) {
+				b.Cluster.Admit(func(node *v1.Node) error { return apivalidation.ValidateAnnotationsSize(node.Annotations) })
+				b.AWS.Tag("web", fakeaws.Tags{revTag: "old"})
+				// These make the whole record longer than that of a taint alone.
+				for i := range 10 {
+					b.AWS.Tag("web", fakeaws.Tags{fmt.Sprint(revTag, "-of-something-else-", i): "x"})
+				}
+				r := standalone(b, unlimited(autoscalerTags)...)
+				names, _ := r.joinMany(1, fakeaws.Instance{Group: "web"})
+				r.stop()
+				b.Cluster.Edit(names[0], func(node *v1.Node) {
+					node.Annotations = map[string]string{"p": strings.Repeat("x", apivalidation.TotalAnnotationSizeLimitB-room)}
+				})
+				b.AWS.Tag("web", fakeaws.Tags{revTag: "new", caTaint + "soft": ":NoSchedule"})
+				r = standalone(b, unlimited(append(firstLeader, autoscalerTags)...)...)
+				b.Sleep(3 * time.Minute)
+
+				b.Cluster.Edit(names[0], func(node *v1.Node) { delete(node.Annotations, "p") })
+				r.restart(unlimited(autoscalerTags)...).have(names, "rev=new", 1, 0)
+			})
+		})
+	}
+	play("a wrong cluster ID", 10_000, "--node-labeler-cluster-id=other")
+	for room := 50; room < 500; room += 100 {
+		play(fmt.Sprint("room for ", room), room)
+	}
 }

@@ -70,7 +70,12 @@ func (p planner) catchUpOnDescribed(at position) Step {
 	if at.entry.Described != keys.Absent {
 		return at.remember(Record, at.asItIs())
 	}
-	if at.has == at.want.Value || !p.Stage.MayHavePods() || p.want.Identity != nil || p.isUnknown(at) || at.isProtected() {
+	if at.has == at.want.Value || !p.Stage.MayHavePods() || at.isProtected() {
+		return at.stay()
+	}
+	// The next write rebuilds a damaged record, and then nothing shows that the label may have been ours.
+	isLastChance := p.ledger.state == record.Tampered && at.entry.KubeletMaySet()
+	if isInDoubt := p.want.Identity != nil || p.isUnknown(at); isInDoubt && !isLastChance {
 		return at.stay()
 	}
 

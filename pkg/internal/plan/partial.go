@@ -40,7 +40,9 @@ func Fallbacks(node *v1.Node, ledger Ledger, steps []Step) []Write {
 	tainting := Filter(steps, func(s Step) bool { return s.Kind == keys.Taint && s.From == keys.Absent && s.setsValue() })
 	writes := []Write{withoutRecord(node, ledger, revoking), withoutRecord(node, ledger, onlyRemoving(node, revoking))}
 	if len(tainting) > 0 {
-		writes = append(writes, WriteOf(node, ledger, tainting), withoutRecord(node, ledger, tainting))
+		// A write with the record also needs all that the plan takes note of, or that would be lost.
+		noting := Filter(steps, func(s Step) bool { return s.IsNoOp() || slices.Contains(tainting, s) })
+		writes = append(writes, WriteOf(node, ledger, noting), withoutRecord(node, ledger, tainting))
 	}
 	writes = slices.DeleteFunc(writes, func(w Write) bool { return !keys.Differs(node, w.Node) })
 	return slices.CompactFunc(writes, func(a, b Write) bool { return !keys.Differs(a.Node, b.Node) })
