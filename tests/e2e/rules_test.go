@@ -109,7 +109,7 @@ func TestRecipeNoScaleDown(t *testing.T) {
 
 func TestWebhookAndChartTakeEveryPartOfARule(t *testing.T) {
 	e := newPrivateEnv(t)
-	values := `{mode: standalone, nodeLabeler: {nodegroupTags: true, policy: {rules: [{name: big,
+	values := `{mode: standalone, nodeLabeler: {clusterID: demo, nodegroupTags: true, policy: {rules: [{name: big,
   match: {memory-mib: {min: 1000000}, gpu-count: [8], efa: true, "subnet-tag:A": {exists: false}, instance-family: {like: "p*"}},
   labels: {team: "${tag:Team|lower}"}, annotations: {example.com/gpu: "${gpu-count} x ${gpu-name}"}}]}}}`
 	e.plugin("validate", writeFile(t, values)).ok(t)
