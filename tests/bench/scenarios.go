@@ -75,7 +75,7 @@ func burst(n int) func(setup) scenario {
 					timed = append(timed, nodes[i])
 				}
 			}
-			go r.saveProfile(ctx, "burst", "profile", "seconds=8")
+			go r.saveProfile(ctx, "burst", "profile", "seconds=3")
 			beforeCPU, err1 := r.cpuSeconds(ctx)
 			took, err2 := r.join(ctx, s, nodes, timed)
 			afterCPU, err3 := r.cpuSeconds(ctx)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,6 +47,14 @@ func (e *env) startKubelet(instance fakeaws.Instance, flags ...string) *realKube
 		runtime.Kill()
 		e.must(os.RemoveAll(dir))
 	})
+	// The kubelet exits if the runtime is not there yet.
+	e.must(runtime.WaitUntil(e.Context(), func() error {
+		connection, err := net.Dial("unix", filepath.Join(dir, "cri.sock"))
+		if err != nil {
+			return err
+		}
+		return connection.Close()
+	}))
 	k.restart()
 	e.until(func() error {
 		_, err := e.admin.Get(e.Context(), k.name, metav1.GetOptions{})
