@@ -163,7 +163,9 @@ func atRest(n int, fullSize bool, s setup) scenario {
 	if fullSize {
 		period = 20 * time.Second
 	}
-	s.flags = append(slices.Clone(s.flags), fmt.Sprint("--node-labeler-resync-period=", period))
+	// The Nodes are running as they get their taint, so the limit must let all of them through.
+	s.flags = append(slices.Clone(s.flags), fmt.Sprint("--node-labeler-resync-period=", period),
+		"--node-labeler-max-disruption=100%", "--node-labeler-max-pool-disruption=100%")
 	return func(ctx context.Context, r *rig) (sample, error) {
 		r.fullSize = fullSize
 		_, nodes := r.launch(n)
