@@ -119,11 +119,7 @@ func (c *savedCluster) lackOfNodes(instances int) string {
 		}
 		return ""
 	}
-	counted := 0
-	for _, n := range c.status.Nodes {
-		counted += n
-	}
-	if counted > len(c.nodes) {
+	if c.status.NodeCount() > len(c.nodes) {
 		return "the status counts more Nodes than the files have; save all Nodes, at the same time as the status"
 	}
 	return ""

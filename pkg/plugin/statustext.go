@@ -190,10 +190,7 @@ func (v overview) limits() []string {
 
 // used says how many Nodes count against the limits, for each kind that has any.
 func (v overview) used() (lines []string) {
-	fleet := -v.Nodes[status.Other]
-	for _, n := range v.Nodes {
-		fleet += n
-	}
+	fleet := v.NodeCount() - v.Nodes[status.Other]
 	for _, kind := range plan.Disruptions {
 		count := v.Rollout.Counts[kind]
 		text := fmt.Sprintf("%s had a %s lately", countNodes(count.Used(time.Now())), kind)

@@ -72,6 +72,14 @@ type Status struct {
 	Untainted Sample `json:"untainted,omitzero"`
 }
 
+// NodeCount returns the number of Nodes in all states.
+func (s Status) NodeCount() (total int) {
+	for _, n := range s.Nodes {
+		total += n
+	}
+	return total
+}
+
 // Sample is a number of Nodes, with the first of them by name.
 type Sample struct {
 	Nodes   int    `json:"nodes"`
