@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 )
 
 const listPageSize = 100
@@ -47,23 +46,16 @@ func NewSlimInformer(client kubernetes.Interface, _ time.Duration) cache.SharedI
 // more memory.
 func List(ctx context.Context, client kubernetes.Interface, selector string) (*v1.NodeList, error) {
 	all := &v1.NodeList{}
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := client.CoreV1().Nodes().List(ctx, options)
-		if err == nil {
-			all.ResourceVersion = page.ResourceVersion
-		}
-		return page, err
-	})
-	pages.PageSize, pages.PageBufferSize = listPageSize, 0
-	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: selector}, func(object runtime.Object) error {
+	options := metav1.ListOptions{Limit: listPageSize, LabelSelector: selector}
+	version, err := Each(ctx, client.CoreV1().Nodes().List, options, func(object runtime.Object) {
 		node := object.(*v1.Node)
 		slim(node)
 		all.Items = append(all.Items, *node)
-		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("listing Nodes: %w", err)
 	}
+	all.ResourceVersion = version
 	return all, nil
 }
 

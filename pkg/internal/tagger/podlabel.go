@@ -16,11 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/tagger/tagplan"
 )
 
@@ -108,21 +108,12 @@ func (l *PodLabel) setDenied(denied error) bool {
 // List replaces what is known, and returns the resource version to watch from.
 func (l *PodLabel) List(ctx context.Context) (string, error) {
 	pods := map[types.UID]placement{}
-	var version string
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := l.Client.Pods(metav1.NamespaceAll).List(ctx, options)
-		if err == nil {
-			version = page.ResourceVersion
-		}
-		return page, err
-	})
-	pages.PageSize, pages.PageBufferSize = podPageSize, 0
-	err := pages.EachListItem(ctx, metav1.ListOptions{LabelSelector: l.Key, FieldSelector: activePods}, func(object runtime.Object) error {
+	options := metav1.ListOptions{LabelSelector: l.Key, FieldSelector: activePods, Limit: podPageSize}
+	version, err := nodes.Each(ctx, l.Client.Pods(metav1.NamespaceAll).List, options, func(object runtime.Object) {
 		pod := object.(*v1.Pod)
 		if at, counts := l.placementOf(pod); counts {
 			pods[pod.UID] = at
 		}
-		return nil
 	})
 	if err != nil {
 		return "", fmt.Errorf("listing the pods with the label %s: %w", l.Key, err)

@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/pager"
+
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 )
 
 // AddCluster takes in a cluster's workloads. It returns an error for each kind that it could not list.
@@ -27,17 +28,9 @@ func ListPlacements(ctx context.Context, client kubernetes.Interface) (all Place
 	return all, err
 }
 
-// each lists objects a page at a time.
-func each[List runtime.Object](ctx context.Context, what string, list func(context.Context, metav1.ListOptions) (List, error), add func(runtime.Object)) error {
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return list(ctx, options)
-	})
-	pages.PageBufferSize = 1
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		add(object)
-		return nil
-	})
-	if err != nil {
+// each lists all objects of one kind, and names that kind in its error.
+func each[List nodes.Page](ctx context.Context, what string, list func(context.Context, metav1.ListOptions) (List, error), add func(runtime.Object)) error {
+	if _, err := nodes.Each(ctx, list, metav1.ListOptions{}, add); err != nil {
 		return fmt.Errorf("could not look at the %s: %w", what, err)
 	}
 	return nil
