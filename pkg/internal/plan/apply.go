@@ -33,13 +33,13 @@ func Apply(node *v1.Node, ledger Ledger, steps []Step) (*v1.Node, Ledger) {
 // after encodes the Ledger anew only if it has to. So an upgrade writes to no Node, although this
 // release would spell a few things otherwise.
 func (l Ledger) after(steps []Step) Ledger {
-	l = l.with(steps)
+	l.entries = l.with(steps)
 	if slices.ContainsFunc(steps, func(s Step) bool { return s.Reason == Approved }) {
 		// An approved change makes final all that the labeler has changed on this Node.
 		l = l.withoutNotes(func(note *record.Note) bool { return note.Kind != record.ByHand })
 	}
 	if l.outdated || slices.ContainsFunc(steps, func(s Step) bool { return s.Reason != Accept }) {
-		l.texts, l.outdated = record.Encode(l.entries), false
+		l.texts, l.outdated = record.Encode(l.list()).Shared(), false
 	}
 	if l.unsealed {
 		l.texts.Seal = keys.Absent

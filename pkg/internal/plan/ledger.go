@@ -15,8 +15,7 @@ import (
 // after that only the labeler's own Steps change it. So what a kubelet writes is never taken for
 // the labeler's past. A Ledger is never changed in place.
 type Ledger struct {
-	// entries is sorted by Slot.
-	entries []record.Entry
+	entries
 	// texts is what the Node is to have as its record, its seal and its notes.
 	texts record.Texts
 	// seal is the one that the labeler last found or left on the Node.
@@ -32,21 +31,22 @@ type Ledger struct {
 // ReadLedger returns what a Node's record and notes say.
 func ReadLedger(want *wanted.Node, node *v1.Node, terms Terms) Ledger {
 	contents := record.Read(terms.Policy, node, want.LabelKeys(), terms.Undo)
-	texts := record.TextsOn(node)
-	l := Ledger{entries: contents.Entries, texts: texts, seal: texts.Seal, state: contents.State, outdated: contents.Outdated}
+	texts := record.TextsOn(node).Shared()
+	l := Ledger{texts: texts, seal: texts.Seal, state: contents.State, outdated: contents.Outdated}
 	if terms.Stage == join.Running {
+		l.entries = entriesOf(contents.Entries)
 		return l.Within(terms.Undo)
 	}
 	l.outdated, l.unsealed = true, terms.Stage == join.Creating
 	// A new Node has no past. Its kubelet may have made up its notes and its namespace labels.
-	for i := range l.entries {
-		l.entries[i].Note = nil
+	for i := range contents.Entries {
+		contents.Entries[i].Note = nil
 	}
-	l.entries = slices.DeleteFunc(l.entries, func(e record.Entry) bool {
+	l.entries = entriesOf(slices.DeleteFunc(contents.Entries, func(e record.Entry) bool {
 		w := want.Of(e.Slot)
 		isBacked := e.Value == w.Value || record.IsSealed(node) && w.Unknown
 		return e.IsNamespaceLabel() && !isBacked
-	})
+	}))
 	return l
 }
 
@@ -54,9 +54,10 @@ func ReadLedger(want *wanted.Node, node *v1.Node, terms Terms) Ledger {
 // else has already given their wanted values. Steps finds those too, so this is needed only if the
 // Node may have changed between the reading of its Ledger and its first plan.
 func (l Ledger) Seeing(want *wanted.Node, node *v1.Node, terms Terms) Ledger {
-	return l.with(Filter(Steps(want, l, node, terms), func(s Step) bool {
+	l.entries = l.with(Filter(Steps(want, l, node, terms), func(s Step) bool {
 		return s.Reason == Accept && s.Kind != keys.Taint && s.Entry.Owner == record.Others && s.Entry.Described == keys.Absent
 	}))
+	return l
 }
 
 // State says how far the Node's record could be believed. Nothing may be planned if it is record.Newer.
@@ -73,46 +74,11 @@ func (l Ledger) Describes(node *v1.Node) bool {
 	return l.seal == keys.ValueIn(node.Labels, record.SealLabel)
 }
 
-// of returns the Slot's Entry, or an empty one.
-func (l Ledger) of(slot keys.Slot) record.Entry {
-	i, found := slices.BinarySearchFunc(l.entries, slot, func(e record.Entry, slot keys.Slot) int { return e.Compare(slot) })
-	if found {
-		return l.entries[i]
-	}
-	return emptyEntry(slot)
-}
-
-// emptyEntry is that of a Slot about which there is nothing to know.
-func emptyEntry(slot keys.Slot) record.Entry {
-	if slot.IsNamespaceLabel() {
-		return record.Entry{Slot: slot, Owner: record.Labeler}
-	}
-	return record.Entry{Slot: slot}
-}
-
-// with returns the Ledger with the Entries of the Steps.
-func (l Ledger) with(steps []Step) Ledger {
-	if len(steps) == 0 {
-		return l
-	}
-	// Of the Entries of one Slot, the last Step's comes first here, and is the one that is kept.
-	all := make([]record.Entry, 0, len(steps)+len(l.entries))
-	for _, step := range slices.Backward(steps) {
-		all = append(all, step.Entry)
-	}
-	all = append(all, l.entries...)
-	slices.SortStableFunc(all, func(a, b record.Entry) int { return a.Compare(b.Slot) })
-	all = slices.CompactFunc(all, func(a, b record.Entry) bool { return a.Slot == b.Slot })
-	all = slices.DeleteFunc(all, func(e record.Entry) bool { return e == emptyEntry(e.Slot) })
-	// The copy has no spare room, which counts with thousands of Nodes.
-	l.entries = slices.Clone(all)
-	return l
-}
-
 // withoutNotes returns the Ledger without the Notes that drop chooses.
 func (l Ledger) withoutNotes(drop func(*record.Note) bool) Ledger {
 	var steps []Step
-	for _, entry := range l.entries {
+	for _, handle := range l.entries {
+		entry := handle.Value()
 		if entry.Note == nil || !drop(entry.Note) {
 			continue
 		}
@@ -122,7 +88,8 @@ func (l Ledger) withoutNotes(drop func(*record.Note) bool) Ledger {
 		entry.Note = nil
 		steps = append(steps, Step{Entry: entry})
 	}
-	return l.with(steps)
+	l.entries = l.with(steps)
+	return l
 }
 
 // Within returns the Ledger without the Notes that are too old for an undo. That alone causes no write.

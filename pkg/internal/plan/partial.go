@@ -53,7 +53,7 @@ func Fallbacks(node *v1.Node, ledger Ledger, steps []Step) []Write {
 func withoutRecord(node *v1.Node, ledger Ledger, steps []Step) Write {
 	next := Edit(node, steps)
 	ledger = ledger.after(steps)
-	ledger.seal = record.TextsOn(node).Narrowed(ledger.entries).Seal
+	ledger.seal = record.TextsOn(node).Narrowed(ledger.list()).Seal
 	keys.Set(next, keys.LabelSlot(record.SealLabel), ledger.seal)
 	return Write{Node: next, Ledger: ledger, Steps: steps}
 }

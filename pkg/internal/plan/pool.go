@@ -23,7 +23,7 @@ type Peer struct {
 	// MayTakeNotes is set for a Node that has only just opened itself.
 	MayTakeNotes bool
 
-	ledger Ledger
+	entries entries
 	// offers has the Slots that the Node has noted, or that wait for a change that would be noted.
 	// It is sorted by Slot. A map would take many times the memory, on each of thousands of Nodes.
 	offers []offer
@@ -39,9 +39,9 @@ type offer struct {
 // PeerOf returns the Peer of a Node that has this Ledger now. waiting has the Steps that are
 // not yet applied.
 func PeerOf(want *wanted.Node, ledger Ledger, waiting []Step) Peer {
-	peer := Peer{ledger: ledger}
-	willBeNoted := Filter(waiting, func(s Step) bool { return s.Reason == Disrupt && isOffered(s.Entry) })
-	for _, entry := range ledger.with(willBeNoted).entries {
+	peer := Peer{entries: ledger.entries}
+	willBeNoted := Filter(waiting, func(s Step) bool { return (s.Reason == Disrupt || s.Reason == Add) && isOffered(s.Entry) })
+	for _, entry := range ledger.with(willBeNoted).list() {
 		if isOffered(entry) {
 			peer.offers = append(peer.offers, offer{slot: entry.Slot, wanted: want.Of(entry.Slot).Value, note: entry.Note})
 		}
@@ -73,7 +73,7 @@ func (p Peer) hasUnnoted(slot keys.Slot, value keys.Value, undo record.Span) boo
 		// The Node has, or has just lost, the taint's stand-in.
 		return false
 	}
-	entry := p.ledger.of(slot)
+	entry := p.entries.of(slot)
 	return entry.Value == value && !undo.Has(entry.Note)
 }
 

@@ -71,7 +71,7 @@ func (p planner) slots() []keys.Slot {
 		}
 	}
 	for _, entry := range p.ledger.entries {
-		slots = append(slots, entry.Slot)
+		slots = append(slots, entry.Value().Slot)
 	}
 	for key := range p.node.Labels {
 		if keys.InNamespace(key) {

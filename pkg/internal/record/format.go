@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 	"time"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -88,6 +89,11 @@ func TextsOn(node *v1.Node) Texts {
 		Seal:   keys.ValueIn(node.Labels, SealLabel),
 		Notes:  keys.ValueIn(node.Annotations, NotesAnnotation),
 	}
+}
+
+// Shared returns equal Texts whose memory is shared with those of similar Nodes.
+func (t Texts) Shared() Texts {
+	return unique.Make(t).Value()
 }
 
 // PutOn stores the Texts on a Node that came from keys.Editable. It leaves out notes that do not
