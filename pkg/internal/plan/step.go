@@ -88,7 +88,7 @@ const (
 )
 
 // Disruptions lists the kinds. Revocations come first, since a Node's Changes wait for them.
-var Disruptions = []Disruption{Revocation, Mark, Change}
+var Disruptions = [...]Disruption{Revocation, Mark, Change}
 
 // Edit returns the Step as an operator would approve it.
 func (s Step) Edit() policy.Edit {

@@ -51,7 +51,7 @@ type Brake struct {
 	mu sync.Mutex
 	// state is the one that was stored last. It grants nothing until Restore has been called.
 	state    State
-	requests map[Digest]*request
+	requests requests
 	// told has what each Node with a request was last told, so that it is woken only for news.
 	told map[Digest]verdicts
 }
@@ -60,7 +60,7 @@ type Brake struct {
 func New(given Limits, fleet Fleet, clock clock.PassiveClock) *Brake {
 	return &Brake{
 		given: given, fleet: fleet, clock: clock,
-		state: State{}.Under(given), requests: map[Digest]*request{}, told: map[Digest]verdicts{},
+		state: State{}.Under(given), requests: requests{}, told: map[Digest]verdicts{},
 	}
 }
 
@@ -95,7 +95,7 @@ func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer 
 	for _, step := range steps {
 		verdict := granted
 		if step.Reason == plan.Disrupt {
-			verdict = verdicts[step.Disruption]
+			verdict = verdicts.of(step.Disruption)
 		} else if step.Unconfirmed {
 			verdict = early
 		}
@@ -116,20 +116,19 @@ func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer 
 	return answer
 }
 
-func (b *Brake) ask(name string, disruptions []plan.Step, factsUnread bool) (_ verdicts, isLost bool) {
+func (b *Brake) ask(name string, disruptions []disruption, factsUnread bool) (_ verdicts, isLost bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(disruptions)+len(b.requests) == 0 {
-		return nil, false
+		return verdicts{}, false
 	}
 	node, now := DigestOf(name), b.now()
-	r := b.requests[node].followedBy(name, disruptions, factsUnread, now)
+	r := b.requests.replace(name, disruptions, factsUnread, now)
 	if r == nil {
-		delete(b.requests, node)
 		delete(b.told, node)
-		return nil, false
+		return verdicts{}, false
 	}
-	b.requests[node], b.told[node] = r, r.verdicts(b.state, now)
+	b.told[node] = r.verdicts(b.state, now)
 	return b.told[node], b.state.IsLost(now)
 }
 
@@ -177,7 +176,7 @@ func (b *Brake) Commit(approval Approval, store func(State) error) error {
 		case asked.name == "" && !isMember:
 			// The Node left before this leader could see it.
 			delete(b.requests, node)
-		case asked.name != "" && !maps.Equal(b.told[node], asked.verdicts(next, now)):
+		case asked.name != "" && b.told[node] != asked.verdicts(next, now):
 			b.fleet.Wake(asked.name)
 		}
 	}

@@ -14,7 +14,7 @@ type round struct {
 	now      time.Time
 	limits   Limits
 	census   census
-	requests map[Digest]*request
+	requests requests
 	approval Approval
 }
 
@@ -58,7 +58,7 @@ func (s State) approvedAfter(r round) map[Digest]Digest {
 	maps.DeleteFunc(all, func(node, _ Digest) bool {
 		_, present := r.census.members[node]
 		asked := r.requests[node]
-		return !present || asked == nil || len(asked.steps) > 0 && !asked.isApproved(s)
+		return !present || asked == nil || len(asked.disruptions) > 0 && !asked.isApproved(s)
 	})
 	return all
 }

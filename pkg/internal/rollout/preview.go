@@ -16,10 +16,7 @@ func (s State) Preview(given Limits, members []Member, steps map[string][]plan.S
 	// The wait for a pool's size ends too.
 	r.census.incomplete = false
 	for name, planned := range steps {
-		node := DigestOf(name)
-		if r.requests[node] = r.requests[node].followedBy(name, disruptionsIn(planned), false, now); r.requests[node] == nil {
-			delete(r.requests, node)
-		}
+		r.requests.replace(name, disruptionsIn(planned), false, now)
 	}
 	return s.next(r)
 }

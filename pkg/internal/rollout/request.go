@@ -12,8 +12,8 @@ import (
 
 // request is the disruptions that one Node is to get. It is never changed.
 type request struct {
-	name  string
-	steps []plan.Step
+	name        string
+	disruptions []disruption
 	// covers has the changes as they were first asked for, and digest is their hash. Both stand for as
 	// long as the Node asks for no other change. So a kubelet that makes one of the changes itself
 	// does not spoil an approval.
@@ -26,42 +26,69 @@ type request struct {
 }
 
 // inheritedRequests stand for the Nodes that a former leader left waiting or approved.
-func (s State) inheritedRequests() map[Digest]*request {
-	requests := map[Digest]*request{}
+func (s State) inheritedRequests() requests {
+	inherited := requests{}
 	for _, nodes := range []map[Digest]Digest{s.Approved, s.Waiting} {
 		for node, changes := range nodes {
-			requests[node] = &request{digest: changes, unheard: plan.Disruptions}
+			inherited[node] = &request{digest: changes, unheard: plan.Disruptions[:]}
 		}
 	}
-	return requests
+	return inherited
 }
 
-func disruptionsIn(steps []plan.Step) []plan.Step {
-	return plan.Filter(steps, func(step plan.Step) bool { return step.Reason == plan.Disrupt })
+// disruption is the part of a Step that the Brake goes by.
+type disruption struct {
+	keys.Change
+	kind        plan.Disruption
+	unconfirmed bool
+}
+
+func disruptionsIn(steps []plan.Step) (all []disruption) {
+	for _, step := range steps {
+		if step.Reason == plan.Disrupt {
+			all = append(all, disruption{Change: step.Change, kind: step.Disruption, unconfirmed: step.Unconfirmed})
+		}
+	}
+	return all
+}
+
+// requests has one for each Node that is to be disrupted.
+type requests map[Digest]*request
+
+// replace makes these disruptions the Node's request, and returns it. That is nil if none is left.
+func (all requests) replace(name string, disruptions []disruption, factsUnread bool, now time.Time) *request {
+	node := DigestOf(name)
+	next := all[node].followedBy(name, disruptions, factsUnread, now)
+	if next == nil {
+		delete(all, node)
+	} else {
+		all[node] = next
+	}
+	return next
 }
 
 // followedBy returns the request that takes the place of r, or nil if there is none. r may be nil.
-func (r *request) followedBy(name string, steps []plan.Step, factsUnread bool, now time.Time) *request {
+func (r *request) followedBy(name string, disruptions []disruption, factsUnread bool, now time.Time) *request {
 	var next request
 	if r != nil {
 		next = *r
 	}
 	marksUnheard := factsUnread && slices.Contains(next.unheard, plan.Mark)
-	if len(steps) == 0 && !marksUnheard {
+	if len(disruptions) == 0 && !marksUnheard {
 		return nil
 	}
-	next.name, next.steps, next.unheard = name, steps, nil
+	next.name, next.disruptions, next.unheard = name, disruptions, nil
 	if marksUnheard {
 		next.unheard = []plan.Disruption{plan.Mark}
 	}
-	if !slices.ContainsFunc(steps, func(step plan.Step) bool { return !next.covers.include(step) }) {
+	if !slices.ContainsFunc(disruptions, func(d disruption) bool { return !next.covers.include(d.Change) }) {
 		return &next
 	}
-	lines := make([]string, len(steps))
-	for i, step := range steps {
-		lines[i] = step.String()
+	lines := make([]string, len(disruptions))
+	for i, d := range disruptions {
+		lines[i] = d.String()
 	}
-	next.covers, next.digest, next.since = coversOf(steps), DigestOf(strings.Join(lines, "\n")), now
+	next.covers, next.digest, next.since = coversOf(disruptions), DigestOf(strings.Join(lines, "\n")), now
 	return &next
 }
 
@@ -69,17 +96,17 @@ func (r *request) followedBy(name string, steps []plan.Step, factsUnread bool, n
 // megabytes more.
 type covers []keys.Change
 
-func coversOf(steps []plan.Step) covers {
-	all := make(covers, len(steps))
-	for i, step := range steps {
-		all[i] = step.Change
+func coversOf(disruptions []disruption) covers {
+	all := make(covers, len(disruptions))
+	for i, d := range disruptions {
+		all[i] = d.Change
 	}
 	slices.SortFunc(all, compareCovers)
 	return all
 }
 
-func (c covers) include(step plan.Step) bool {
-	_, found := slices.BinarySearchFunc(c, step.Change, compareCovers)
+func (c covers) include(change keys.Change) bool {
+	_, found := slices.BinarySearchFunc(c, change, compareCovers)
 	return found
 }
 
@@ -89,7 +116,7 @@ func compareCovers(a, b keys.Change) int {
 }
 
 func (r *request) has(kind plan.Disruption) bool {
-	return slices.ContainsFunc(r.steps, func(step plan.Step) bool { return step.Disruption == kind })
+	return slices.ContainsFunc(r.disruptions, func(d disruption) bool { return d.kind == kind })
 }
 
 // mayHave reports whether the Node has a disruption of this kind, or may turn out to.
@@ -101,7 +128,7 @@ func (r *request) mayHave(kind plan.Disruption) bool {
 // one that needs a second read of AWS holds back the others. Its Changes also wait for its Revocations,
 // so that it never keeps an isolation label without the taint.
 func (r *request) isDue(kind plan.Disruption, s State, now time.Time) bool {
-	if !r.has(kind) || slices.ContainsFunc(r.steps, func(step plan.Step) bool { return step.Disruption == kind && step.Unconfirmed }) {
+	if !r.has(kind) || slices.ContainsFunc(r.disruptions, func(d disruption) bool { return d.kind == kind && d.unconfirmed }) {
 		return false
 	}
 	return kind != plan.Change || !r.has(plan.Revocation) || r.verdict(plan.Revocation, s, now) == granted
@@ -134,7 +161,7 @@ func (r *request) verdict(kind plan.Disruption, s State, now time.Time) verdict 
 		return early
 	case r.isApproved(s):
 		// All are written at once, so that the Digest is never that of changes that are half made.
-		if slices.ContainsFunc(r.steps, func(step plan.Step) bool { return step.Unconfirmed }) {
+		if slices.ContainsFunc(r.disruptions, func(d disruption) bool { return d.unconfirmed }) {
 			return early
 		}
 		return approved
@@ -149,13 +176,16 @@ func (r *request) verdict(kind plan.Disruption, s State, now time.Time) verdict 
 	}
 }
 
-// verdicts has one for each kind.
-type verdicts map[plan.Disruption]verdict
+// verdicts has one for each of plan.Disruptions.
+type verdicts [len(plan.Disruptions)]verdict
 
-func (r *request) verdicts(s State, now time.Time) verdicts {
-	all := verdicts{}
-	for _, kind := range plan.Disruptions {
-		all[kind] = r.verdict(kind, s, now)
+func (r *request) verdicts(s State, now time.Time) (all verdicts) {
+	for i, kind := range plan.Disruptions {
+		all[i] = r.verdict(kind, s, now)
 	}
 	return all
+}
+
+func (v verdicts) of(kind plan.Disruption) verdict {
+	return v[slices.Index(plan.Disruptions[:], kind)]
 }

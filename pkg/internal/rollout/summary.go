@@ -23,15 +23,15 @@ func (s State) summarize(r round) (summary []WaitingChange, toApprove, unread []
 	counts := map[string]int{}
 	for node := range s.Waiting {
 		asked := r.requests[node]
-		if len(asked.steps) == 0 {
+		if len(asked.disruptions) == 0 {
 			unread = append(unread, r.census.members[node].Name)
 			continue
 		}
 		verdicts := asked.verdicts(s, r.now)
-		for _, step := range asked.steps {
-			if verdicts[step.Disruption] == paused {
-				counts[shortened(step.String())]++
-				edits = append(edits, step.Edit())
+		for _, d := range asked.disruptions {
+			if verdicts.of(d.kind) == paused {
+				counts[shortened(d.String())]++
+				edits = append(edits, policy.EditOf(d.Change))
 			}
 		}
 	}
