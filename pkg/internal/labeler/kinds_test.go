@@ -177,6 +177,46 @@ func TestRefusedStatusDelaysDisruptionsAndLeavesNoTrace(t *testing.T) {
 	})
 }
 
+const gpuRule = "rules: [{match: {'tag:Pool': gpu}, labels: {example.com/gpu: x}, taints: [{key: gpu, effect: NoSchedule}]}]"
+
+func TestNewLabelAndTaintArriveInOneWrite(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b, gpuRule)
+		before := b.Cluster.Attempts()
+		b.AWS.Tag("web", fakeaws.Tags{"Pool": "gpu"})
+		r.have(names, "gpu:NoSchedule", 2, 18)
+		r.have(names, "example.com/gpu=x", 20, 18)
+		if writes := b.Cluster.Attempts() - before; writes != len(names) {
+			b.Errorf("got %d writes, want one for each of %d Nodes", writes, len(names))
+		}
+	})
+}
+
+func TestNewLabelWaitsOnlyBrieflyForATaintThatCannotBeCounted(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b, gpuRule)
+		b.Cluster.FailStatus(func(string) error { return errors.New("etcd is down") })
+		b.AWS.Tag("web", fakeaws.Tags{"Pool": "gpu"})
+		took := b.TimeUntil(func() bool { return r.label(names[1], "example.com/gpu") == "x" })
+		// The read itself takes under a second.
+		if most := r.c.Policy.ResyncPeriod + time.Second + countWait; took > most || hasTaint(b.Cluster.Get(names[1]), "gpu") {
+			b.Errorf("the label took %v, want it within %v and without the taint", took, most)
+		}
+	})
+}
+
+func TestPauseEventNamesTheKindOfEachChange(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, allowPCI, limit+"0")
+		_, id := r.join(web)
+		b.Sleep(2 * time.Minute)
+		b.AWS.Untag(id, pci)
+		b.AWS.Untag(id, team)
+		b.Sleep(3 * time.Minute)
+		b.HasOneEvent(nodes.RolloutPaused, `remove label "`+pci+`=true" (a revocation)`, `remove label "`+team+`=web" (a change)`)
+	})
+}
+
 func TestWriteThatAWebhookRevertsIsReportedAndTriedAgain(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		r := standalone(b)

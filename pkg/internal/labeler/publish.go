@@ -90,19 +90,18 @@ func (c *Controller) pausedNotes(p permit) []string {
 	if len(p.Paused) == 0 {
 		return nil
 	}
+	changes := make([]string, len(p.Paused))
+	for i, step := range p.Paused {
+		changes[i] = fmt.Sprintf("%s (a %s)", step.Change, step.Disruption)
+	}
 	limits := c.Brake.State().Limits
 	return []string{fmt.Sprintf("The Node waits to %s, because --%s=%s or --%s=%s is reached; "+
 		"undo the change that causes this, or let it through with kubectl node-labeler approve",
-		strings.Join(describe(plan.Changes(p.Paused)), ", "), policy.FlagMaxDisruption, limits.Limit, policy.FlagMaxPoolDisruption, limits.PoolLimit)}
+		strings.Join(changes, ", "), policy.FlagMaxDisruption, limits.Limit, policy.FlagMaxPoolDisruption, limits.PoolLimit)}
 }
 
 // pendingNotes reports the obstacle once it has lasted long enough.
 func (c *Controller) pendingNotes(d decision, p permit, done result, state *nodeState) []string {
-	if !p.Uncounted {
-		state.uncountedSince = time.Time{}
-	} else if state.uncountedSince.IsZero() {
-		state.uncountedSince = time.Now()
-	}
 	o, effect := done.obstacle, "The Node's labels cannot be brought up to date yet"
 	switch {
 	case o.cause == nil && p.Uncounted:

@@ -13,7 +13,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 	d, decideErr := c.decide(ctx, s, state)
-	allowed := c.withhold(ctx, d)
+	allowed := c.withhold(ctx, d, state)
 	done, writeErr := c.write(ctx, d, allowed, state)
 	c.publish(d, allowed, done, state)
 	return errors.Join(decideErr, writeErr)

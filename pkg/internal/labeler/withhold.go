@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/awsapi"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/facts"
@@ -13,6 +14,10 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 )
 
+// countWait is how long a new label or annotation waits for the Node's disruptions to be counted,
+// so that one write does for both. Counting normally takes up to two seconds.
+const countWait = 5 * time.Second
+
 // permit says which of a decision's Steps may be applied now, and why the others may not.
 type permit struct {
 	rollout.Answer
@@ -21,7 +26,7 @@ type permit struct {
 }
 
 // withhold leaves out of a plan what must not be written yet.
-func (c *Controller) withhold(ctx context.Context, d decision) permit {
+func (c *Controller) withhold(ctx context.Context, d decision, state *nodeState) permit {
 	name := d.node.Name
 	var p permit
 	switch {
@@ -39,6 +44,18 @@ func (c *Controller) withhold(ctx context.Context, d decision) permit {
 		}
 		p.Answer = c.Brake.Report(name, steps, c.factsMayStillCome(d))
 		p.Allowed = plan.KeepIsolated(steps, p.Allowed)
+	}
+
+	if !p.Uncounted {
+		state.uncountedSince = time.Time{}
+		return p
+	}
+	if state.uncountedSince.IsZero() {
+		state.uncountedSince = time.Now()
+	}
+	if left := time.Until(state.uncountedSince.Add(countWait)); left > 0 {
+		p.Allowed = plan.Filter(p.Allowed, func(step plan.Step) bool { return step.Reason != plan.Add })
+		c.queue.AddAfter(name, left)
 	}
 	return p
 }
