@@ -3,6 +3,7 @@ package facts
 import (
 	"context"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -72,10 +73,17 @@ func (t table[T]) Parse(p *policy.Policy, from Decoder) (string, Answer, error) 
 }
 
 func (t table[T]) collect(p *policy.Policy, answers Answers) func(*T) {
+	var last Answer
 	return func(thing *T) {
-		if key, answer := t.answer(p, thing); answer != nil {
-			answers[key] = answer
+		key, answer := t.answer(p, thing)
+		if answer == nil {
+			return
 		}
+		// Nearly all instances have the same status, and one copy will do for them.
+		if !reflect.DeepEqual(answer, last) {
+			last = answer
+		}
+		answers[key] = last
 	}
 }
 

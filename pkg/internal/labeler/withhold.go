@@ -54,7 +54,7 @@ func (c *Controller) withhold(ctx context.Context, d decision, state *nodeState)
 		state.uncountedSince = time.Now()
 	}
 	if left := time.Until(state.uncountedSince.Add(countWait)); left > 0 {
-		p.Allowed = plan.Filter(p.Allowed, func(step plan.Step) bool { return step.Reason != plan.Add })
+		p.Allowed = slices.DeleteFunc(p.Allowed, func(step plan.Step) bool { return step.Reason == plan.Add })
 		c.queue.AddAfter(name, left)
 	}
 	return p

@@ -102,23 +102,15 @@ type Warnings struct {
 
 // Replace makes these the Node's only Warnings from the labeler.
 func (e *Events) Replace(node *v1.Node, w Warnings) {
-	e.mu.Lock()
-	hadNone := len(*e.reported.For(node)) == 0
-	e.mu.Unlock()
-	set := func(reason Reason, notes []string) {
-		if len(notes) > 0 || !hadNone {
-			e.Set(node, reason, notes...)
-		}
-	}
-	set(TagSkipped, w.TagSkipped)
-	set(TagBlocked, w.TagBlocked)
-	set(RecordTampered, w.RecordTampered)
-	set(TaintWeakened, w.TaintWeakened)
-	set(RolloutPaused, w.RolloutPaused)
-	set(LabelsPending, w.LabelsPending)
-	set(LabelConflict, w.LabelConflict)
-	set(StartupTimeout, w.StartupTimeout)
-	set(StartupTaintKept, w.StartupTaintKept)
+	e.Set(node, TagSkipped, w.TagSkipped...)
+	e.Set(node, TagBlocked, w.TagBlocked...)
+	e.Set(node, RecordTampered, w.RecordTampered...)
+	e.Set(node, TaintWeakened, w.TaintWeakened...)
+	e.Set(node, RolloutPaused, w.RolloutPaused...)
+	e.Set(node, LabelsPending, w.LabelsPending...)
+	e.Set(node, LabelConflict, w.LabelConflict...)
+	e.Set(node, StartupTimeout, w.StartupTimeout...)
+	e.Set(node, StartupTaintKept, w.StartupTaintKept...)
 }
 
 // SetIdentity reports a failed identity check, or clears the report if mismatch is nil.
@@ -176,6 +168,11 @@ func (e *Events) Forget(name string) {
 func (e *Events) swap(node *v1.Node, t topic, notes []string) []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if len(notes) == 0 && e.reported.Peek(node) == nil {
+		// Most Nodes never have a note, and need no state. An earlier Node of this name may have left some.
+		e.reported.Forget(node.Name)
+		return nil
+	}
 	reported := e.reported.For(node)
 	before := (*reported)[t]
 	if len(notes) == 0 {

@@ -37,6 +37,13 @@ func TestEventsAreRaisedOncePerChange(t *testing.T) {
 	}
 }
 
+func TestNodeDoesNotInheritTheWarningsOfAnEarlierOneOfItsName(t *testing.T) {
+	events := NewEvents(&recorded{}, metrics.New())
+	events.Replace(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "1"}}, Warnings{TagSkipped: []string{"a"}})
+	events.Replace(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "2"}}, Warnings{})
+	events.EachWarning(func(name string, reason Reason, _ string) { t.Errorf("%s still has the Warning %s", name, reason) })
+}
+
 func TestLongEventSaysWhatItLeftOut(t *testing.T) {
 	var notes []string
 	for i := range 100 {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"time"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -75,7 +76,9 @@ func (s *Sender) Record(node *v1.Node, eventType string, reason Reason, message 
 	n := &notice{
 		name:     recordutil.GenerateEventName(node.Name, now.UnixNano()),
 		nodeName: node.Name, resourceVersion: node.ResourceVersion, uid: node.UID,
-		eventType: eventType, reason: reason, message: message, at: now,
+		eventType: eventType, reason: reason, at: now,
+		// One change of a group's tags gives all of its Nodes the same message.
+		message: unique.Make(message).Value(),
 	}
 	if !s.spam.Filter(n.event()) {
 		s.queue.Add(n)

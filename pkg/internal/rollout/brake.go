@@ -91,7 +91,7 @@ type Answer struct {
 func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer {
 	verdicts, isLost := b.ask(name, disruptionsIn(steps), factsUnread)
 
-	var answer Answer
+	answer := Answer{Allowed: make([]plan.Step, 0, len(steps))}
 	for _, step := range steps {
 		verdict := granted
 		if step.Reason == plan.Disrupt {
