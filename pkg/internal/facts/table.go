@@ -79,7 +79,7 @@ func (t table[T]) collect(p *policy.Policy, answers Answers) func(*T) {
 		if answer == nil {
 			return
 		}
-		// Nearly all instances have the same status, and one copy will do for them.
+		// An answer that equals the one before shares its memory. That is so for nearly every instance's status.
 		if !reflect.DeepEqual(answer, last) {
 			last = answer
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
-	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/record"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/testbed"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/fakeaws"
 	"github.com/aws-node-labeler/aws-node-labeler/tests/harness"
@@ -38,27 +37,6 @@ func TestLabelThatIsAddedDuringAPauseCannotGetAWrongValue(t *testing.T) {
 		r.have(names, teem+"=a", 20, 18)
 		b.AWS.Tag("web", fakeaws.Tags{teem: "b"})
 		r.have(names, teem+"=b", 2, 18)
-	})
-}
-
-func TestWhatTheFirstInstallGaveIsNoMistake(t *testing.T) {
-	testbed.Run(t, func(b *testbed.Bed) {
-		var names []string
-		for range 20 {
-			names = append(names, b.Cluster.Create(harness.NodeFor(b.AWS.Launch(web))))
-		}
-		const rule = "rules: [{labels: {role: web}}]"
-		r := standalone(b, with("--"+policy.FlagDryRun, rule)...)
-		r.have(names, "role=web", 0, 0)
-		r = r.restart(with(rule)...)
-		r.have(names, "role=web", 20, 18)
-		r.have(names, pci+"=true", 2, 18)
-		for _, name := range names {
-			if notes, noted := b.Cluster.Get(name).Annotations[record.NotesAnnotation]; noted {
-				b.Errorf("%s has the notes %s", name, notes)
-			}
-		}
-		r.restart().have(names, "role=web", 18, 18)
 	})
 }
 
@@ -145,6 +123,17 @@ func TestRaisedLimitLetsMoreThrough(t *testing.T) {
 		r.expect(names, "", 2, 18)
 		b.Sleep(time.Hour)
 		r.restart(with(limit+"50%")...).expect(names, "", 10, 10)
+	})
+}
+
+func TestLoweredLimitLetsNoMoreThroughAsTheFleetGrows(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b)
+		b.AWS.Untag("web", "Team")
+		r.expect(names, "web", 18, 18)
+		r = r.restart(with(poolLimit + "25%")...)
+		r.joinMany(20, fakeaws.Instance{Group: "web"})
+		r.expect(names, "web", 18, 18)
 	})
 }
 

@@ -68,20 +68,23 @@ type Controller struct {
 
 	// handover is nil until the status has been asked for.
 	handover atomic.Pointer[status.Handover]
-	// foundLabelled is set if a Node in the first list had been labelled, and hasLabelled once
-	// this leader has labelled one.
-	foundLabelled, hasLabelled atomic.Bool
+	// foundLabelled is set if a Node in the first list had been labelled, and hasPlanned once
+	// this leader has planned one, other than in a dry run.
+	foundLabelled, hasPlanned atomic.Bool
 
 	// arrivals maps the name of each Node that has registered since the informer's first
 	// list to its UID. observe moves the entry into nodeState.stage.
 	arrivals sync.Map
 
-	countsMu sync.Mutex
-	counts   map[status.NodeState]int
+	remarksMu sync.Mutex
+	// standings has the number of Nodes in each state.
+	standings map[status.NodeState]int
 	// unadopted counts the Nodes on which a planned key is someone else's. dueByApproval counts,
 	// for each approved change, the Nodes that are still to get it.
 	unadopted     int
 	dueByApproval []int
+	// owedInstall counts the Nodes with the remark of that name.
+	owedInstall int
 	// These have the Nodes with the remarks of the same names.
 	spared, held, untainted sets.Set[string]
 
@@ -97,7 +100,7 @@ func New(config Config) (*Controller, error) {
 	c.Brake = rollout.New(rollout.LimitsOf(c.Policy), brakeFleet{c}, clock.RealClock{})
 	c.pools = newPools(c.Policy.ResyncPeriod, func(name string) { c.queue.AddAfter(name, wakeDelay) })
 	c.spared, c.held, c.untainted = sets.New[string](), sets.New[string](), sets.New[string]()
-	c.counts, c.dueByApproval = map[status.NodeState]int{}, make([]int, len(c.Policy.Approved))
+	c.standings, c.dueByApproval = map[status.NodeState]int{}, make([]int, len(c.Policy.Approved))
 	for _, state := range status.NodeStates {
 		c.Metrics.Nodes.WithLabelValues(string(state))
 	}

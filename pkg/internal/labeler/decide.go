@@ -107,8 +107,8 @@ func (c *Controller) decide(ctx context.Context, s subject, state *nodeState) (d
 		return decision{subject: d.subject, snapshot: snapshot, standing: status.Unknown}, nil
 	}
 	terms := c.termsOf(d.subject)
-	terms.FirstInstall = d.stage == join.Running && d.handover.FirstInstall && !state.hadItsPlan
-	if c.Policy.DryRun && state.counted.wasHeld {
+	terms.FirstInstall = d.stage == join.Running && d.handover.Installing && state.install.isOwed(node.Name, d.handover)
+	if c.Policy.DryRun && state.share.wasHeld {
 		// A dry run has already lifted the hold, but it reports the plan of a held Node.
 		terms.Stage = join.Held
 	}
@@ -161,7 +161,9 @@ func (c *Controller) stageByPods(ctx context.Context, s subject, want *wanted.No
 }
 
 func (c *Controller) termsOf(s subject) plan.Terms {
-	return plan.Terms{Policy: s.policy, Stage: s.stage, Undo: c.Brake.State().UndoSpan(time.Now())}
+	undo := c.Brake.State().UndoSpan(time.Now())
+	undo.MayGrow = s.handover != nil && s.handover.Unreachable
+	return plan.Terms{Policy: s.policy, Stage: s.stage, Undo: undo}
 }
 
 // ledgerFor returns the Node's Ledger. That of a running Node is read only once, unless someone

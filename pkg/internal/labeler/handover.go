@@ -13,9 +13,6 @@ import (
 
 // This file is about what a leader takes over from the one before it, apart from the limit's state.
 
-// FoundLabelledNodes is part of status.Labeler.
-func (c *Controller) FoundLabelledNodes() bool { return c.foundLabelled.Load() }
-
 // TakeOver is part of status.Labeler. Running Nodes have waited for it.
 func (c *Controller) TakeOver(handover status.Handover) {
 	c.handover.Store(&handover)

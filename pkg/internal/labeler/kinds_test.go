@@ -74,6 +74,43 @@ func TestNoNodeHasAnIsolationLabelWithoutItsTaint(t *testing.T) {
 	})
 }
 
+func TestUndoGivesNoIsolationLabelWhileItsTaintWaits(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		ruleWith := func(value string) string {
+			return "rules: [{labels: {" + pci + ": x}, taints: [{key: pci, value: " + value + ", effect: NoSchedule}]}]"
+		}
+		r, names := fleetOf20(b, ruleWith("a"))
+		b.Cluster.Admit(func(node *v1.Node) error {
+			if node.Labels[pci] != "" && !hasTaint(node, "pci") {
+				b.Errorf("%s has the label alone", node.Name)
+			}
+			return nil
+		})
+		r = r.restart(with()...)
+		b.Sleep(3 * time.Minute)
+		joined, _ := r.joinGroup(10)
+
+		b.Log("the rule comes back with another taint, so only the label is an undo")
+		r = r.restart(with(ruleWith("b"))...)
+		r.have(append(names, joined...), "pci=b:NoSchedule", 3, 27)
+		r.approve()
+		r.have(joined, pci+"=x", 10, 0)
+		r.have(joined, "pci=b:NoSchedule", 10, 0)
+	})
+}
+
+func TestNewIsolationLabelDoesNotWaitForAMark(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r := standalone(b, with("rules:"+leavingRule)...)
+		names, ids := r.joinMany(20, fakeaws.Instance{Group: "web"})
+		r.retire(ids[:2])
+		r.have(names, leaving, 2, 0)
+		r.retire(ids[2:3])
+		b.AWS.Tag(ids[2], fakeaws.Tags{pci: "true"})
+		r.have(names, pci+"=true", 1, 1)
+	})
+}
+
 func TestTypoHoldsBackNeitherARevocationNorAMark(t *testing.T) {
 	testbed.Run(t, func(b *testbed.Bed) {
 		r := standalone(b, with("rules:"+leavingRule)...)
@@ -202,6 +239,27 @@ func TestNewLabelWaitsOnlyBrieflyForATaintThatCannotBeCounted(t *testing.T) {
 		if most := r.c.Policy.ResyncPeriod + time.Second + countWait; took > most || hasTaint(b.Cluster.Get(names[1]), "gpu") {
 			b.Errorf("the label took %v, want it within %v and without the taint", took, most)
 		}
+	})
+}
+
+func TestRefusedTaintHoldsBackOnlyAnIsolationLabel(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b, unlimited(gpuRule)...)
+		b.Cluster.Admit(func(node *v1.Node) error {
+			if hasTaint(node, "gpu") {
+				return apierrors.NewForbidden(v1.Resource("nodes"), node.Name, errors.New("a policy forbids this taint"))
+			}
+			return nil
+		})
+		b.AWS.Tag("web", fakeaws.Tags{"Pool": "gpu", pci: "true"})
+		r.have(names, "example.com/gpu=x", 20, 0)
+		r.have(names, pci+"=true", 0, 0)
+		if s := r.status(); s.Nodes[status.Pending] != 20 || r.warned(nodes.LabelsPending) != 20 {
+			b.Errorf("got the Nodes %v and the Warnings %v, want all to be pending", s.Nodes, s.Warnings)
+		}
+		b.Cluster.Admit(nil)
+		b.Sleep(5 * time.Minute)
+		r.have(names, pci+"=true", 20, 0)
 	})
 }
 

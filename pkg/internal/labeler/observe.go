@@ -26,12 +26,11 @@ type nodeState struct {
 	// to read it from, since nothing that the kubelet writes meanwhile may count.
 	ledger      *plan.Ledger
 	asFirstSeen *v1.Node
-	// hadItsPlan is set once the Node has had all that was planned for it.
-	hadItsPlan bool
+	install     install
 
 	lastWrite lastWrite
 	repairs   repairs
-	counted   counts
+	share     share
 	// uncountedSince is when a disruption began to wait for the status to be stored.
 	uncountedSince time.Time
 	// askedByName is set once the instance has been asked for by the Node's name.
@@ -72,7 +71,7 @@ func (c *Controller) observe(name string) (subject, *nodeState) {
 		c.queue.AddAfter(name, 100*time.Millisecond)
 		return subject{}, nil
 	}
-	if c.hasArrived(node) && !state.counted.labelled {
+	if c.hasArrived(node) && !state.share.labelled {
 		state.stage.set(join.Held)
 	}
 	c.arrivals.CompareAndDelete(name, node.UID)
@@ -91,7 +90,7 @@ func (c *Controller) advance(state *nodeState, node *v1.Node, stage join.Stage) 
 		return
 	}
 	if _, isEC2 := machine.ParseProviderID(node.Spec.ProviderID); isEC2 {
-		state.asFirstSeen = node
+		state.asFirstSeen, state.install.wasBare = node, !record.IsLabelled(node)
 		c.pools.expect(node.Name)
 	}
 }

@@ -42,6 +42,11 @@ type obstacle struct {
 	reportAt time.Time
 }
 
+// mayLast reports whether there is more in the way than an answer that AWS has yet to give.
+func (o obstacle) mayLast() bool {
+	return o.cause != nil && !errors.Is(o.cause, instances.ErrSlow)
+}
+
 func (c *Controller) obstacleOf(node *v1.Node, snapshot instances.Snapshot, joining bool) obstacle {
 	o := obstacle{cause: snapshot.Err, reportAt: snapshot.Since.Add(grace)}
 	passing := errors.Is(o.cause, instances.ErrSlow) || awsapi.FailureOf(o.cause) == awsapi.Throttled

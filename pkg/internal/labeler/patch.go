@@ -32,7 +32,7 @@ func (c *Controller) apply(ctx context.Context, d decision, whole plan.Write, wh
 		}
 	}
 	if isRepair && state.lastWrite.replaced == d.node.ResourceVersion {
-		c.countRepair(state)
+		c.slowRepairs(state)
 	}
 	return err
 }
@@ -44,7 +44,7 @@ func (c *Controller) patchWithoutTaints(ctx context.Context, d decision, whole p
 	if !apierrors.IsConflict(failure) || !isUrgent {
 		return failure
 	}
-	part := d.writeOf(plan.ExceptTaints(whole.Steps, func(plan.Step) bool { return true }))
+	part := d.writeOf(plan.ExceptTaints(whole.Steps))
 	if !keys.Differs(d.node, part.Node) {
 		return failure
 	}

@@ -25,7 +25,7 @@ const uncountedGrace = time.Minute
 // publish updates the gauges, and replaces the Node's whole set of Warnings.
 func (c *Controller) publish(d decision, p permit, done result, state *nodeState) {
 	outcomes := d.outcomes()
-	c.count(d, p, done, outcomes, state)
+	c.measure(d, p, done, outcomes, state)
 	c.Events.Replace(d.node, nodes.Warnings{
 		TagSkipped:       skippedNotes(p, outcomes),
 		TagBlocked:       blockedNotes(d.node, outcomes),
@@ -96,7 +96,7 @@ func (c *Controller) pausedNotes(p permit) []string {
 	}
 	limits := c.Brake.State().Limits
 	return []string{fmt.Sprintf("The Node waits to %s, because --%s=%s or --%s=%s is reached; "+
-		"undo the change that causes this, or let it through with kubectl node-labeler approve",
+		"if a mistake causes this, undo that, and otherwise let it through with kubectl node-labeler approve",
 		strings.Join(changes, ", "), policy.FlagMaxDisruption, limits.Limit, policy.FlagMaxPoolDisruption, limits.PoolLimit)}
 }
 

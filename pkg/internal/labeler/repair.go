@@ -56,8 +56,8 @@ func (r *repairs) delay(why cause) time.Duration {
 	return time.Until(r.next)
 }
 
-// countRepair slows down the next repair of a Node that another writer keeps changing.
-func (c *Controller) countRepair(state *nodeState) {
+// slowRepairs slows down the next repair of a Node that another writer keeps changing.
+func (c *Controller) slowRepairs(state *nodeState) {
 	c.backoff.Next(string(state.uid), time.Now())
 	if delay := c.backoff.Get(string(state.uid)); delay >= minRepairDelay {
 		state.repairs.next = time.Now().Add(delay)

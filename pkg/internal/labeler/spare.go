@@ -36,7 +36,7 @@ func (c *Controller) spare(ctx context.Context, d decision) (steps, spared []pla
 		return d.steps, nil
 	}
 	c.queue.AddAfter(d.node.Name, sparePeriod)
-	return plan.ExceptTaints(d.steps, repels), repelling
+	return plan.KeepIsolated(d.steps, plan.Filter(d.steps, func(step plan.Step) bool { return !repels(step) })), repelling
 }
 
 func repels(step plan.Step) bool {

@@ -1,6 +1,7 @@
 package labeler
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -242,5 +243,27 @@ func TestRollbackReachesANodeThatJoinedWithASecondWrongValue(t *testing.T) {
 		}
 		b.AWS.Tag("web", fakeaws.Tags{"Team": "web"})
 		r.expect(names, "web", 22, 0)
+	})
+}
+
+func TestUndoAfterALongPauseOutlastsAStatusThatIsOutOfReach(t *testing.T) {
+	testbed.Run(t, func(b *testbed.Bed) {
+		r, names := fleetOf20(b, "rules: [{labels: {role: web}}]")
+		r = r.restart(with("rules: [{labels: {typo: web}}]")...)
+		r.have(names, "role=web", 18, 18)
+		b.Sleep(90 * time.Minute)
+		r.stop()
+
+		b.Log("the rollback writes to two Nodes, but cannot know yet that the pause has stopped the hour")
+		b.Cluster.FailStatus(func(string) error { return errors.New("etcd is down") })
+		r = standalone(b, with("rules: [{labels: {role: web}}]")...)
+		b.Sleep(3 * time.Minute)
+		for _, name := range names {
+			if r.label(name, "role") != "web" || r.label(name, "typo") != "web" {
+				b.Errorf("%s has the labels %v, want both for now", name, b.Cluster.Get(name).Labels)
+			}
+		}
+		b.Cluster.FailStatus(nil)
+		r.have(names, "typo=web", 0, 0)
 	})
 }

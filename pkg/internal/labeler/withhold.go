@@ -45,7 +45,12 @@ func (c *Controller) withhold(ctx context.Context, d decision, state *nodeState)
 		p.Answer = c.Brake.Report(name, steps, c.factsMayStillCome(d))
 		p.Allowed = plan.KeepIsolated(steps, p.Allowed)
 	}
+	return c.awaitCount(name, p, state)
+}
 
+// awaitCount notes since when the Node's disruptions have waited to be counted. At first, its new
+// labels and annotations wait with them.
+func (c *Controller) awaitCount(name string, p permit, state *nodeState) permit {
 	if !p.Uncounted {
 		state.uncountedSince = time.Time{}
 		return p

@@ -41,7 +41,7 @@ type result struct {
 // enforces the startup timeout.
 func (c *Controller) write(ctx context.Context, d decision, p permit, state *nodeState) (result, error) {
 	if d.aim == wait || d.aim == giveUp || d.aim == keepHeld {
-		if d.aim == giveUp || d.obstacle.cause != nil && !errors.Is(d.obstacle.cause, instances.ErrSlow) {
+		if d.aim == giveUp || d.obstacle.mayLast() {
 			c.pools.stopExpecting(d.node.Name)
 		}
 		return c.releaseIfOverdue(ctx, d, result{standing: d.standing, obstacle: d.obstacle}, state)
@@ -90,8 +90,8 @@ func (c *Controller) succeed(d decision, p permit, whole plan.Write, state *node
 	}
 	isComplete := len(plan.Except(d.steps, p.Allowed)) == 0
 	if !c.Policy.DryRun {
-		c.hasLabelled.Store(true)
-		state.hadItsPlan = state.hadItsPlan || isComplete
+		c.hasPlanned.Store(true)
+		state.install.isDone = state.install.isDone || isComplete
 		if d.aim == open {
 			state.ledger = new(whole.Ledger)
 			c.pools.open(d.node.Name, d.snapshot.Current.Pool(), plan.PeerOf(d.want, whole.Ledger, nil))
@@ -119,9 +119,9 @@ func (c *Controller) fail(ctx context.Context, d decision, err error, state *nod
 	done := result{standing: status.Held, obstacle: state.lastWrite.failure}
 	if done.obstacle.cause == nil {
 		// The error is likely to pass.
-		done.standing = state.counted.standing
+		done.standing = state.share.standing
 	} else if d.stage.MayHavePods() {
-		done.standing = status.Other
+		done.standing = status.Pending
 	}
 	return c.releaseIfOverdue(ctx, d, done, state)
 }

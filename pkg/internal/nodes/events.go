@@ -168,22 +168,28 @@ func (e *Events) Forget(name string) {
 func (e *Events) swap(node *v1.Node, t topic, notes []string) []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if len(notes) == 0 && e.reported.Peek(node) == nil {
-		// Most Nodes never have a note, and need no state. An earlier Node of this name may have left some.
-		e.reported.Forget(node.Name)
+	if len(notes) == 0 {
+		e.clearLocked(node, t)
 		return nil
 	}
 	reported := e.reported.For(node)
-	before := (*reported)[t]
-	if len(notes) == 0 {
-		delete(*reported, t)
-		return nil
-	}
 	if *reported == nil {
 		*reported = map[topic][]string{}
 	}
+	before := (*reported)[t]
 	(*reported)[t] = notes
 	return slices.DeleteFunc(slices.Clone(notes), sets.New(before...).Has)
+}
+
+// clearLocked keeps no state for a Node without notes, nor any that an earlier Node of its name left.
+func (e *Events) clearLocked(node *v1.Node, t topic) {
+	reported := e.reported.Peek(node)
+	if reported != nil {
+		delete(*reported, t)
+	}
+	if reported == nil || len(*reported) == 0 {
+		e.reported.Forget(node.Name)
+	}
 }
 
 func messageOf(notes []string) string {

@@ -44,6 +44,16 @@ func TestNodeDoesNotInheritTheWarningsOfAnEarlierOneOfItsName(t *testing.T) {
 	events.EachWarning(func(name string, reason Reason, _ string) { t.Errorf("%s still has the Warning %s", name, reason) })
 }
 
+func TestNodeWhoseWarningsAreOverKeepsNoState(t *testing.T) {
+	events := NewEvents(&recorded{}, metrics.New())
+	node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node", UID: "1"}}
+	events.Replace(node, Warnings{TagSkipped: []string{"a"}})
+	events.Replace(node, Warnings{})
+	if state := events.reported.Peek(node); state != nil {
+		t.Errorf("got the state %v", *state)
+	}
+}
+
 func TestLongEventSaysWhatItLeftOut(t *testing.T) {
 	var notes []string
 	for i := range 100 {

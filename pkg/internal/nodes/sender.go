@@ -77,7 +77,7 @@ func (s *Sender) Record(node *v1.Node, eventType string, reason Reason, message 
 		name:     recordutil.GenerateEventName(node.Name, now.UnixNano()),
 		nodeName: node.Name, resourceVersion: node.ResourceVersion, uid: node.UID,
 		eventType: eventType, reason: reason, at: now,
-		// One change of a group's tags gives all of its Nodes the same message.
+		// One change of a group's tags gives all of its Nodes the same message, and most can share a copy.
 		message: unique.Make(message).Value(),
 	}
 	if !s.spam.Filter(n.event()) {

@@ -9,7 +9,7 @@ import (
 )
 
 // entries has a Node's Entries, sorted by Slot, and is never changed in place. Similar Nodes have
-// equal Entries, and the handles let thousands of them share one copy of each.
+// equal Entries, apart from those with a Note, and the handles let them share one copy of each.
 type entries []unique.Handle[record.Entry]
 
 func entriesOf(sorted []record.Entry) entries {

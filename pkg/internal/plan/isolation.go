@@ -36,25 +36,25 @@ func (p planner) keepTaintsWithIsolation(steps []Step) {
 	}
 }
 
-// KeepIsolated narrows the Steps that the limit allows, out of all that are planned for a Node.
+// KeepIsolated narrows the Steps that could be written now, out of all that are planned for a Node.
 //
-//   - While a new taint waits, a Revocation only takes the old value away. The new value follows
-//     with the taint.
-//   - While a Revocation waits, an undo removes no taint.
-func KeepIsolated(planned, allowed []Step) []Step {
-	if !slices.ContainsFunc(planned, isRevocation) {
-		return allowed
+//   - While a new taint is left out, an isolation label gets no new value. It still loses an old one,
+//     and the new one follows with the taint.
+//   - While a Revocation is left out, an undo removes no taint.
+func KeepIsolated(planned, writable []Step) (kept []Step) {
+	if !slices.ContainsFunc(planned, func(s Step) bool { return s.IsIsolationLabel() && !s.IsNoOp() }) {
+		return writable
 	}
-	waiting := Except(planned, allowed)
-	taintWaits := slices.ContainsFunc(waiting, func(s Step) bool { return s.Kind == keys.Taint && s.setsValue() })
-	revocationWaits := slices.ContainsFunc(waiting, isRevocation)
-
-	var kept []Step
-	for _, step := range allowed {
+	leftOut := Except(planned, writable)
+	revocationWaits := slices.ContainsFunc(leftOut, isRevocation)
+	for _, step := range writable {
 		switch {
-		case taintWaits && isRevocation(step):
-			kept = append(kept, step.removing())
+		case slices.ContainsFunc(leftOut, step.needs):
+			if isRevocation(step) || step.From != keys.Absent && step.Entry.Owner == record.Labeler {
+				kept = append(kept, step.removing())
+			}
 		case revocationWaits && step.Reason == Undo && step.Kind == keys.Taint && step.Action() == keys.Remove:
+			// The taint goes with the label.
 		default:
 			kept = append(kept, step)
 		}
@@ -62,22 +62,24 @@ func KeepIsolated(planned, allowed []Step) []Step {
 	return kept
 }
 
-// ExceptTaints leaves out the Steps of the taints that drop chooses. If one of those sets a taint, no
-// isolation label gets a new value, but it still loses an old one that is revoked.
-func ExceptTaints(steps []Step, drop func(Step) bool) (kept []Step) {
-	isDropped := func(s Step) bool { return s.Kind == keys.Taint && drop(s) }
-	lacksTaint := slices.ContainsFunc(steps, func(s Step) bool { return isDropped(s) && s.setsValue() })
-	for _, step := range steps {
-		grantsIsolation := step.IsIsolationLabel() && step.setsValue()
-		switch {
-		case isDropped(step):
-		case !lacksTaint || !grantsIsolation:
-			kept = append(kept, step)
-		case step.From != keys.Absent && step.Entry.Owner == record.Labeler:
-			kept = append(kept, step.removing())
-		}
+// needs reports whether the Step sets an isolation label that must not be written without another Step.
+func (s Step) needs(other Step) bool {
+	if other.Kind != keys.Taint || !other.setsValue() || !s.IsIsolationLabel() || !s.setsValue() {
+		return false
 	}
-	return kept
+	switch {
+	case s.Reason == Repair:
+		// The Node had the label before.
+		return false
+	case s.Reason == Approved:
+		// Someone may have approved only the label.
+		return other.Reason != Disrupt
+	case s.Disruption == Change:
+		// A new label's own taints are Changes too.
+		return other.Disruption != Mark
+	default:
+		return true
+	}
 }
 
 func (s Step) setsValue() bool { return !s.IsNoOp() && s.To != keys.Absent }

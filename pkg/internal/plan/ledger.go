@@ -94,5 +94,8 @@ func (l Ledger) withoutNotes(drop func(*record.Note) bool) Ledger {
 
 // Within returns the Ledger without the Notes that are too old for an undo. That alone causes no write.
 func (l Ledger) Within(undo record.Span) Ledger {
+	if undo.MayGrow {
+		return l
+	}
 	return l.withoutNotes(func(note *record.Note) bool { return !undo.Has(note) })
 }

@@ -10,12 +10,17 @@ import (
 )
 
 // A kubelet can make the write of a whole plan fail. It can change its Node so often that every write
-// conflicts, or fill it until nothing more fits. The functions here choose the Steps that can still be
-// written. The next plan picks up what is left.
+// conflicts, or fill it until nothing more fits. An admission policy can refuse a label or a taint too.
+// The functions here choose the Steps that can still be written. The next plan picks up what is left.
 
 // Revokes reports whether a Step removes a label or an annotation, or changes its value.
 func Revokes(steps []Step) bool {
 	return slices.ContainsFunc(Changes(steps), func(c keys.Change) bool { return c.Kind != keys.Taint && c.From != keys.Absent })
+}
+
+// ExceptTaints returns the Steps that can be written although those of the taints cannot.
+func ExceptTaints(steps []Step) []Step {
+	return KeepIsolated(steps, Filter(steps, func(s Step) bool { return s.Kind != keys.Taint }))
 }
 
 // Write is a Node to be written, with the Steps that lead to it and the Ledger that follows from it.
@@ -32,7 +37,8 @@ func WriteOf(node *v1.Node, ledger Ledger, steps []Step) Write {
 }
 
 // Fallbacks returns the Writes to try after the API server has refused the whole plan, the best
-// first. Each one only removes or changes labels that are already the labeler's, or only adds taints.
+// first. They remove or change the labels that are already the labeler's, or add the taints, or write
+// all but the taints.
 func Fallbacks(node *v1.Node, ledger Ledger, steps []Step) []Write {
 	revoking := Filter(steps, func(s Step) bool {
 		return s.Kind == keys.Label && ledger.of(s.Slot).Owner == record.Labeler && keys.ValueOn(node, s.Slot) != keys.Absent
@@ -43,6 +49,9 @@ func Fallbacks(node *v1.Node, ledger Ledger, steps []Step) []Write {
 		// A write with the record also needs all that the plan takes note of, or that would be lost.
 		noting := Filter(steps, func(s Step) bool { return s.IsNoOp() || slices.Contains(tainting, s) })
 		writes = append(writes, WriteOf(node, ledger, noting), withoutRecord(node, ledger, tainting))
+	}
+	if slices.ContainsFunc(steps, func(s Step) bool { return s.Kind == keys.Taint && !s.IsNoOp() }) {
+		writes = append(writes, WriteOf(node, ledger, ExceptTaints(steps)))
 	}
 	writes = slices.DeleteFunc(writes, func(w Write) bool { return !keys.Differs(node, w.Node) })
 	return slices.CompactFunc(writes, func(a, b Write) bool { return !keys.Differs(a.Node, b.Node) })

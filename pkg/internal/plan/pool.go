@@ -40,7 +40,7 @@ type offer struct {
 // not yet applied.
 func PeerOf(want *wanted.Node, ledger Ledger, waiting []Step) Peer {
 	peer := Peer{entries: ledger.entries}
-	willBeNoted := Filter(waiting, func(s Step) bool { return (s.Reason == Disrupt || s.Reason == Add) && isOffered(s.Entry) })
+	willBeNoted := Filter(waiting, func(s Step) bool { return s.Reason == Disrupt && isOffered(s.Entry) })
 	for _, entry := range ledger.with(willBeNoted).list() {
 		if isOffered(entry) {
 			peer.offers = append(peer.offers, offer{slot: entry.Slot, wanted: want.Of(entry.Slot).Value, note: entry.Note})

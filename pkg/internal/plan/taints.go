@@ -113,5 +113,5 @@ func (p planner) hasStandIn(entry record.Entry) bool {
 func (p planner) undoesLostNoExecute(change keys.Change) bool {
 	strong, missing := p.missingNoExecute(change.Slot)
 	note := p.ledger.of(strong).Note
-	return missing && change.From == keys.Absent && note != nil && note.Was == change.To && p.want.Of(strong).Value == change.To
+	return missing && change.From == keys.Absent && p.Undo.Has(note) && note.Was == change.To && p.want.Of(strong).Value == change.To
 }

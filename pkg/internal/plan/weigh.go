@@ -19,7 +19,7 @@ func (p planner) weigh(at position, to keys.Value, entry record.Entry) Step {
 
 	// If all else that decides the Slot is as it was, only a fact can have changed.
 	sameBasis := at.want.Basis != "" && at.want.Basis == at.entry.Basis
-	goesBack := at.entry.Note != nil && at.entry.Note.Was == to || p.undoesLostNoExecute(step.Change)
+	goesBack := p.Undo.Has(at.entry.Note) && at.entry.Note.Was == to || p.undoesLostNoExecute(step.Change)
 	switch {
 	case at.entry.Owner == record.Others && at.entry.Value == to && at.want.Value == to:
 		// Someone else had given the Slot its wanted value, and it has been changed since.

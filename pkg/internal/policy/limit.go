@@ -43,3 +43,9 @@ func (l Limit) Of(nodes int) int {
 func (l Limit) HasRoom(used, nodes int) bool {
 	return used < l.Of(nodes) || l == AllNodes
 }
+
+// MayExceed reports whether the limit allows more Nodes than another, in a small cluster or in a large one.
+func (l Limit) MayExceed(other Limit) bool {
+	const small, large = 1, 1_000_000
+	return l.Of(small) > other.Of(small) || l.Of(large) > other.Of(large)
+}

@@ -91,7 +91,8 @@ func TextsOn(node *v1.Node) Texts {
 	}
 }
 
-// Shared returns equal Texts whose memory is shared with those of similar Nodes.
+// Shared returns equal Texts. They share their memory with any others that were made since the last
+// garbage collection, which saves most of it when many similar Nodes are planned at once.
 func (t Texts) Shared() Texts {
 	return unique.Make(t).Value()
 }

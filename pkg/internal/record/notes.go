@@ -11,6 +11,9 @@ import (
 type Span struct {
 	// From is the time of the oldest such change.
 	From, Now time.Time
+	// MayGrow is set while the pauses that have stopped the hour are not known. An older Note then
+	// allows no undo, but is kept in case it turns out to.
+	MayGrow bool
 }
 
 // clockSkew is how far the clock of the leader that made a Note may have been ahead.

@@ -82,7 +82,8 @@ type Answer struct {
 	Allowed []plan.Step
 	// Paused has those that wait for an approval or an undo.
 	Paused []plan.Step
-	// Uncounted is set if some are due, and wait only for the State to be stored.
+	// Uncounted is set if some are due, but no stored State has let them through or paused them yet.
+	// It is not set in the 10 minutes after the loss of the status, since that wait is meant.
 	Uncounted bool
 }
 
@@ -108,7 +109,6 @@ func (b *Brake) Report(name string, steps []plan.Step, factsUnread bool) Answer 
 		case paused:
 			answer.Paused = append(answer.Paused, step)
 		case uncounted:
-			// After the loss of the status the wait is meant, so it is nothing to warn of.
 			answer.Uncounted = !isLost
 		case early:
 		}

@@ -25,8 +25,8 @@ type Count struct {
 	// Waiting has the Nodes that the limits hold back. While it has any, this kind is paused: no
 	// further Node gets through, and none stops counting.
 	Waiting sets.Set[Digest] `json:"waiting,omitempty"`
-	// LimitChanged is set if a limit has changed during this pause. Nodes then get through up to the new limit.
-	LimitChanged bool `json:"limitChanged,omitempty"`
+	// LimitRaised is set if a limit has been raised during this pause. Nodes then get through up to the new limit.
+	LimitRaised bool `json:"limitRaised,omitempty"`
 }
 
 func (c Count) isPaused() bool { return len(c.Waiting) > 0 }
@@ -59,7 +59,7 @@ func (c Count) next(r round, waits func(Digest) bool, due []Digest) Count {
 		// Old entries stay for now, so that the passing of time causes no write.
 		return c
 	}
-	next := Count{Disrupted: c.stillDisrupted(r.now), Waiting: sets.New[Digest](), LimitChanged: c.LimitChanged}
+	next := Count{Disrupted: c.stillDisrupted(r.now), Waiting: sets.New[Digest](), LimitRaised: c.LimitRaised}
 	for node := range c.Waiting {
 		if waits(node) {
 			next.Waiting.Insert(node)
@@ -68,7 +68,7 @@ func (c Count) next(r round, waits func(Digest) bool, due []Digest) Count {
 	next.admit(r, due)
 	if c.isPaused() && !next.isPaused() {
 		// The window starts again, so that one mistake that gives way to another has no new allowance.
-		next.LimitChanged = false
+		next.LimitRaised = false
 		for node := range next.Disrupted {
 			next.Disrupted[node] = r.now.Unix()
 		}
@@ -78,7 +78,7 @@ func (c Count) next(r round, waits func(Digest) bool, due []Digest) Count {
 
 // admit counts the Nodes for which there is room, and has the others wait.
 func (c *Count) admit(r round, due []Digest) {
-	isOpen := !c.isPaused() || c.LimitChanged
+	isOpen := !c.isPaused() || c.LimitRaised
 	used := r.census.tally(maps.Keys(c.Disrupted))
 	for _, node := range due {
 		_, counted := c.Disrupted[node]
@@ -112,5 +112,5 @@ func (c Count) merged(other Count) Count {
 	disrupted := map[Digest]int64{}
 	maps.Copy(disrupted, c.Disrupted)
 	maps.Copy(disrupted, other.Disrupted)
-	return Count{Disrupted: disrupted, Waiting: c.Waiting.Union(other.Waiting), LimitChanged: c.LimitChanged || other.LimitChanged}
+	return Count{Disrupted: disrupted, Waiting: c.Waiting.Union(other.Waiting), LimitRaised: c.LimitRaised || other.LimitRaised}
 }

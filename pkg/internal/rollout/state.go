@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/plan"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/policy"
 )
@@ -99,13 +101,23 @@ func (s State) Under(given Limits) State {
 	before := s.Or(Defaults)
 	s.Remembered = given.memorable().Or(s.Remembered.memorable())
 	s.Limits = given.Or(s.Remembered).Or(Defaults)
+	isRaised := s.Limit.MayExceed(before.Limit) || s.PoolLimit.MayExceed(before.PoolLimit)
 	counts := make(map[plan.Disruption]Count, len(s.Counts))
 	for kind, count := range s.Counts {
-		count.LimitChanged = count.isPaused() && (count.LimitChanged || s.Limits != before)
+		count.LimitRaised = count.isPaused() && (count.LimitRaised || isRaised)
 		counts[kind] = count
 	}
 	s.Counts = counts
 	return s
+}
+
+// Nodes returns those that count or wait, whatever the kind.
+func (s State) Nodes() sets.Set[Digest] {
+	all := sets.KeySet(s.Waiting)
+	for _, count := range s.Counts {
+		all = all.Union(sets.KeySet(count.Disrupted))
+	}
+	return all
 }
 
 // IsPaused reports whether any Node waits.

@@ -43,7 +43,7 @@ func migrate(text string, state *rollout.State) error {
 	if len(old.Disrupted)+len(state.Waiting) == 0 {
 		return nil
 	}
-	count := rollout.Count{Disrupted: map[rollout.Digest]int64{}, Waiting: sets.KeySet(state.Waiting), LimitChanged: old.Raised}
+	count := rollout.Count{Disrupted: map[rollout.Digest]int64{}, Waiting: sets.KeySet(state.Waiting), LimitRaised: old.Raised}
 	for node, since := range old.Disrupted {
 		count.Disrupted[node] = since.Unix()
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
@@ -37,8 +38,10 @@ func (NoLabeler) TakeOver(Handover) {}
 type Handover struct {
 	// Unreachable is set while the API server does not hand the status out.
 	Unreachable bool
-	// FirstInstall is set if no Node had been labelled before this leader began.
-	FirstInstall bool
+	// Installing is set if this leader is to begin the first install, or to carry it on.
+	Installing bool
+	// Halfway has the Nodes that may have had only a part of that install, because of the limit.
+	Halfway      sets.Set[rollout.Digest]
 	StartupTaint join.StartupTaint
 }
 
@@ -71,12 +74,13 @@ func (w *Writer) restore(ctx context.Context, configMap *v1.ConfigMap) {
 		stored, isWhole, handover.StartupTaint = s.Rollout, err == nil, startupTaintIn(configMap, s)
 	}
 	switch {
+	case isWhole && stored.Installing:
+		handover.Installing, handover.Halfway = true, stored.Nodes()
 	case isWhole:
-		handover.FirstInstall = stored.Installing
 	case w.Labeler.FoundLabelledNodes():
 		stored.LostAt = now()
 	default:
-		handover.FirstInstall = true
+		handover.Installing = true
 	}
 	w.Brake.Restore(stored.State)
 	w.handOver(handover)

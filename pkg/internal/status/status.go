@@ -97,7 +97,7 @@ func SampleOf(names sets.Set[string]) Sample {
 // Rollout is the part of the Status that the next leader takes over.
 type Rollout struct {
 	rollout.State
-	// Installing is set from the first install until a Node has been labelled.
+	// Installing is set until the first install has reached every running Node that it can.
 	Installing bool `json:"installing,omitempty"`
 }
 

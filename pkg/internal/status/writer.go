@@ -110,7 +110,7 @@ func (w *Writer) handle(ctx context.Context, err error) {
 		logger.Info("The right to get, create and patch the status ConfigMap is missing, so there is no status, and a pause can neither be approved nor outlast a restart")
 	}
 	if !w.restored && (w.handover == nil || w.inMemory != wasInMemory) {
-		w.handOver(Handover{Unreachable: !w.inMemory, FirstInstall: !w.Labeler.FoundLabelledNodes()})
+		w.handOver(Handover{Unreachable: !w.inMemory, Installing: !w.Labeler.FoundLabelledNodes()})
 	}
 }
 
@@ -154,7 +154,7 @@ func (w *Writer) sync(ctx context.Context) error {
 }
 
 func (w *Writer) write(ctx context.Context, state rollout.State) error {
-	s := Status{Version: formatVersion, Release: w.Release, Rollout: Rollout{State: state, Installing: w.handover.FirstInstall}}
+	s := Status{Version: formatVersion, Release: w.Release, Rollout: Rollout{State: state, Installing: w.handover.Installing}}
 	w.Observe(&s)
 	data, err := dataOf(s, w.handover.StartupTaint)
 	if err != nil || w.has(data) {

@@ -16,8 +16,8 @@ import (
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/wanted"
 )
 
-// counts is one Node's share of the gauges.
-type counts struct {
+// share is what one Node adds to the gauges and to the status.
+type share struct {
 	standing status.NodeState
 	held     bool
 	skipped  []wanted.Verdict
@@ -36,41 +36,44 @@ type remarks struct {
 	spared bool
 	// untainted is set if the Node lacks a planned taint, and will not get it from the labeler.
 	untainted bool
+	// owedInstall is set if an unfinished first install has yet to reach the Node, and can.
+	owedInstall bool
 	// approved has the planned changes that the configuration approves.
 	approved []policy.Edit
 }
 
-// count brings the Node's share of the gauges up to date.
-func (c *Controller) count(d decision, p permit, done result, outcomes []wanted.Outcome, state *nodeState) {
-	state.counted.wasHeld = state.counted.wasHeld || d.held
-	c.countHeld(state, d.held && !c.Policy.DryRun)
-	c.countSkipped(state, outcomes)
+// measure brings the Node's share of the gauges up to date.
+func (c *Controller) measure(d decision, p permit, done result, outcomes []wanted.Outcome, state *nodeState) {
+	state.share.wasHeld = state.share.wasHeld || d.held
+	c.setHeld(state, d.held && !c.Policy.DryRun)
+	c.setSkipped(state, outcomes)
 	r := remarks{theirs: slices.ContainsFunc(outcomes, wanted.Outcome.WantsAdopting), spared: len(p.spared) > 0}
 	if done.standing != "" {
-		c.countAs(state, done.standing)
+		c.setStanding(state, done.standing)
 	}
-	r.standing = state.counted.standing
-	if state.counted.held && !done.hasPlan {
+	r.standing = state.share.standing
+	if state.share.held && !done.hasPlan {
 		r.standing = status.Held
 	}
 	r.untainted = slices.ContainsFunc(outcomes, func(o wanted.Outcome) bool {
 		isRefused := o.Verdict == wanted.LeftAlone || o.Verdict == wanted.WouldEvict
 		return o.Kind == keys.Taint && isRefused && keys.ValueOn(d.node, o.Slot) == keys.Absent
 	})
+	r.owedInstall = state.install.isOwed(d.node.Name, d.handover) && !done.obstacle.mayLast()
 	for _, step := range d.steps {
 		if step.Reason == plan.Approved {
 			r.approved = append(r.approved, step.Edit())
 		}
 	}
-	c.countForStatus(state, r)
-	if done.hasPlan && !state.counted.labelled {
-		state.counted.labelled = true
+	c.setRemarks(state, r)
+	if done.hasPlan && !state.share.labelled {
+		state.share.labelled = true
 		c.observeTimeToLabel(d.node, state)
 	}
 }
 
-func (c *Controller) countAs(state *nodeState, next status.NodeState) {
-	if last := state.counted.standing; last != next {
+func (c *Controller) setStanding(state *nodeState, next status.NodeState) {
+	if last := state.share.standing; last != next {
 		if last != "" {
 			c.Metrics.Nodes.WithLabelValues(string(last)).Dec()
 		}
@@ -78,27 +81,30 @@ func (c *Controller) countAs(state *nodeState, next status.NodeState) {
 			c.Metrics.Nodes.WithLabelValues(string(next)).Inc()
 		}
 	}
-	state.counted.standing = next
+	state.share.standing = next
 }
 
-func (c *Controller) countForStatus(state *nodeState, next remarks) {
-	c.countsMu.Lock()
-	defer c.countsMu.Unlock()
+func (c *Controller) setRemarks(state *nodeState, next remarks) {
+	c.remarksMu.Lock()
+	defer c.remarksMu.Unlock()
 	add := func(delta int) {
-		if s := state.counted.remarks.standing; s != "" {
-			c.counts[s] += delta
+		if s := state.share.remarks.standing; s != "" {
+			c.standings[s] += delta
 		}
-		if state.counted.remarks.theirs {
+		if state.share.remarks.theirs {
 			c.unadopted += delta
 		}
+		if state.share.remarks.owedInstall {
+			c.owedInstall += delta
+		}
 		for i, entry := range c.Policy.Approved {
-			if slices.ContainsFunc(state.counted.remarks.approved, entry.Covers) {
+			if slices.ContainsFunc(state.share.remarks.approved, entry.Covers) {
 				c.dueByApproval[i] += delta
 			}
 		}
 	}
 	add(-1)
-	state.counted.remarks = next
+	state.share.remarks = next
 	add(+1)
 	include := func(nodes sets.Set[string], included bool) {
 		if included {
@@ -114,13 +120,13 @@ func (c *Controller) countForStatus(state *nodeState, next remarks) {
 
 // Describe fills in the labeler's part of the status.
 func (c *Controller) Describe(s *status.Status) {
-	c.countsMu.Lock()
-	defer c.countsMu.Unlock()
-	s.Nodes, s.Unadopted = maps.Clone(c.counts), c.unadopted
+	c.remarksMu.Lock()
+	defer c.remarksMu.Unlock()
+	s.Nodes, s.Unadopted = maps.Clone(c.standings), c.unadopted
 	maps.DeleteFunc(s.Nodes, func(_ status.NodeState, n int) bool { return n == 0 })
 	s.Spared = strings.Join(sets.List(c.spared), ", ")
 	s.Held, s.Untainted = status.SampleOf(c.held), status.SampleOf(c.untainted)
-	s.Rollout.Installing = s.Rollout.Installing && !c.hasLabelled.Load()
+	s.Rollout.Installing = s.Rollout.Installing && !c.isInstallOverLocked()
 	for i, entry := range c.Policy.Approved {
 		if c.dueByApproval[i] == 0 && !c.Policy.DryRun {
 			s.IdleApprovals = append(s.IdleApprovals, entry.String())
@@ -128,27 +134,27 @@ func (c *Controller) Describe(s *status.Status) {
 	}
 }
 
-func (c *Controller) countHeld(state *nodeState, held bool) {
+func (c *Controller) setHeld(state *nodeState, held bool) {
 	switch {
-	case held && !state.counted.held:
+	case held && !state.share.held:
 		c.Metrics.HeldNodes.Inc()
-	case !held && state.counted.held:
+	case !held && state.share.held:
 		c.Metrics.HeldNodes.Dec()
 	}
-	state.counted.held = held
+	state.share.held = held
 }
 
-func (c *Controller) countSkipped(state *nodeState, outcomes []wanted.Outcome) {
+func (c *Controller) setSkipped(state *nodeState, outcomes []wanted.Outcome) {
 	add := func(delta float64) {
-		for _, verdict := range state.counted.skipped {
+		for _, verdict := range state.share.skipped {
 			c.Metrics.SkippedTags.WithLabelValues(strings.ReplaceAll(string(verdict), " ", "-")).Add(delta)
 		}
 	}
 	add(-1)
-	state.counted.skipped = nil
+	state.share.skipped = nil
 	for _, outcome := range outcomes {
 		if outcome.Warns() {
-			state.counted.skipped = append(state.counted.skipped, outcome.Verdict)
+			state.share.skipped = append(state.share.skipped, outcome.Verdict)
 		}
 	}
 	add(+1)
@@ -156,10 +162,10 @@ func (c *Controller) countSkipped(state *nodeState, outcomes []wanted.Outcome) {
 
 // forget takes a deleted Node out of the gauges, its pool and the back-off.
 func (c *Controller) forget(state *nodeState) {
-	c.countAs(state, "")
-	c.countHeld(state, false)
-	c.countSkipped(state, nil)
-	c.countForStatus(state, remarks{})
+	c.setStanding(state, "")
+	c.setHeld(state, false)
+	c.setSkipped(state, nil)
+	c.setRemarks(state, remarks{})
 	c.pools.forget(state.name)
 	c.backoff.DeleteEntry(string(state.uid))
 }
@@ -175,7 +181,7 @@ func (c *Controller) observeTimeToLabel(node *v1.Node, state *nodeState) {
 	if seen := c.states.FirstSeen(node); seen.Before(joined) {
 		joined = seen
 	}
-	if state.counted.wasHeld || joined.After(c.startedAt) {
+	if state.share.wasHeld || joined.After(c.startedAt) {
 		c.Metrics.TimeToLabel.Observe(time.Since(joined).Seconds())
 	}
 }
