@@ -28,7 +28,8 @@ func (i install) isOwed(name string, handover *status.Handover) bool {
 // FoundLabelledNodes is part of status.Labeler.
 func (c *Controller) FoundLabelledNodes() bool { return c.foundLabelled.Load() }
 
-// isInstallOverLocked passes over the Nodes that cannot be planned or written, unless no Node can.
+// isInstallOverLocked reports whether every Node has had the install, apart from those that cannot be
+// read or written. If no Node has been planned, as when a right is missing, the install has yet to begin.
 func (c *Controller) isInstallOverLocked() bool {
 	return c.hasPlanned.Load() && c.owedInstall == 0
 }

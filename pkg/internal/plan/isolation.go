@@ -50,7 +50,8 @@ func KeepIsolated(planned, writable []Step) (kept []Step) {
 	for _, step := range writable {
 		switch {
 		case slices.ContainsFunc(leftOut, step.needs):
-			if isRevocation(step) || step.From != keys.Absent && step.Entry.Owner == record.Labeler {
+			replacesOwn := step.From != keys.Absent && step.Entry.Owner == record.Labeler
+			if replacesOwn || isRevocation(step) {
 				kept = append(kept, step.removing())
 			}
 		case revocationWaits && step.Reason == Undo && step.Kind == keys.Taint && step.Action() == keys.Remove:
