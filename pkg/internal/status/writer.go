@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/contain"
+	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/join"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/nodes"
 	"github.com/aws-node-labeler/aws-node-labeler/pkg/internal/rollout"
 )
@@ -66,6 +68,7 @@ type Writer struct {
 	// stored is the ConfigMap, as it was last read or written.
 	stored    v1.ConfigMap
 	checkedAt time.Time
+	encoded   *encoding
 }
 
 // Run writes the status whenever it changes, until ctx ends.
@@ -156,7 +159,7 @@ func (w *Writer) sync(ctx context.Context) error {
 func (w *Writer) write(ctx context.Context, state rollout.State) error {
 	s := Status{Version: formatVersion, Release: w.Release, Rollout: Rollout{State: state, Installing: w.handover.Installing}}
 	w.Observe(&s)
-	data, err := dataOf(s, w.handover.StartupTaint)
+	data, err := w.encode(s)
 	if err != nil || w.has(data) {
 		return err
 	}
@@ -170,6 +173,28 @@ func (w *Writer) write(ctx context.Context, state rollout.State) error {
 	}
 	w.stored, w.written = *configMap, true
 	return nil
+}
+
+// encoding is the ConfigMap's data, with what it was made from.
+type encoding struct {
+	status  Status
+	history join.StartupTaint
+	data    map[string]string
+}
+
+// encode uses the last encoding again if nothing has changed. The counts may list thousands of Nodes,
+// and to encode them every two seconds would be a good part of the work at rest.
+func (w *Writer) encode(s Status) (map[string]string, error) {
+	history := w.handover.StartupTaint
+	if last := w.encoded; last != nil && last.history == history && reflect.DeepEqual(last.status, s) {
+		return last.data, nil
+	}
+	data, err := dataOf(s, history)
+	if err != nil {
+		return nil, err
+	}
+	w.encoded = &encoding{status: s, history: history, data: data}
+	return data, nil
 }
 
 func (w *Writer) has(data map[string]string) bool {
